@@ -1,0 +1,42 @@
+"""What to explain: from a target to a weight for each element of the output."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pulsatrix.core import Tensor, as_tensor, shaped_like
+
+
+def resolve(target: Any, output: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The target as a tensor (an index for each row, or the weights given), and the weights that it means."""
+    if target is not None:
+        target = as_tensor(target, output)
+        if target.dtype.kind != "i" or (target.shape == output.shape and target.ndim):
+            weights = shaped_like(target, output, "a target that gives weights")
+            return weights, weights
+    # A vector is a row of scores; but a batch that gives one number per row has nothing to choose from.
+    is_batch = output.ndim > 1 or (target is None and x.ndim > 1 and output.shape == x.shape[:1])
+    rows, columns = (output.shape[:1], math.prod(output.shape[1:])) if is_batch else ((), output.size)
+    if not columns:
+        raise ValueError(f"an output of shape {output.shape} has nothing to explain")
+    if target is None:
+        indices = output.detach().reshape(*rows, columns).argmax(-1)
+    else:
+        indices = Tensor(_checked_indices(target.numpy(), rows, columns, output), output.backend)
+    chosen = indices.reshape(*rows, 1) == Tensor(np.arange(columns), output.backend)
+    return indices, chosen.reshape(output.shape)
+
+
+def _checked_indices(indices: np.ndarray, rows: tuple[int, ...], columns: int, output: Tensor) -> np.ndarray:
+    if output.ndim > 2 and columns not in output.shape[1:]:
+        raise ValueError(f"an index is ambiguous for an output of shape {output.shape}; give weights of that shape")
+    if indices.shape not in ((), (1,), rows):
+        raise ValueError(
+            f"the target must be an index, an index per row, or weights of shape {output.shape}; got {indices.shape}"
+        )
+    if (outside := indices[(indices < -columns) | (indices >= columns)]).size:
+        raise ValueError(f"target {outside[0]} is out of range for {columns} outputs")
+    return np.broadcast_to(indices.reshape(rows if indices.shape == rows else ()) % columns, rows)

@@ -1,0 +1,71 @@
+"""The tensors of a module that can change."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pulsatrix.backends import BackendLike, Shape
+from pulsatrix.core import Tensor, generator, mode, using
+
+
+class Buffer(Tensor):
+    """State that is saved with a module but not trained, such as a running mean.
+
+    A change replaces the array and never writes to it. So a graph that saved the old one stays right, and
+    caches built on it lapse.
+    """
+
+    __slots__ = ()
+
+    def assign(self, values: Any) -> None:
+        """Take on new values of the same shape."""
+        if not isinstance(values, Tensor):
+            values = Tensor(values, self.backend, dtype=self.dtype)
+        if values.shape != self.shape:
+            raise ValueError(f"cannot assign values of shape {values.shape} to a tensor of shape {self.shape}")
+        self.array = values.detach().to(self.backend).astype(self.dtype).array
+
+    def move(self, backend: BackendLike, dtype: Any) -> None:
+        """Change backend, precision or both, where not ``None``. Integers keep their type."""
+        moved = self.detach().to(backend or self.backend)
+        moved = moved if dtype is None or self.dtype.kind != "f" else moved.astype(dtype)
+        if moved.backend is self.backend and moved.dtype == self.dtype:
+            return
+        tracked, grad = self.requires_grad, self.grad
+        self.array, self.backend, self.node = moved.array, moved.backend, None
+        self.requires_grad = tracked
+        self.grad = None if grad is None else grad.to(self.backend)
+
+
+class Parameter(Buffer):
+    """A tensor that is trained. It changes only through `assign`, an optimizer or a load."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Any, backend: BackendLike = None, *, dtype: Any = None, requires_grad: bool = True):
+        super().__init__(data, backend, dtype=dtype, requires_grad=True)
+        self.requires_grad = requires_grad
+
+
+def uninitialized() -> using:
+    """Skip drawing initial weights for the modules made in this block, because a checkpoint will be loaded."""
+    return using(initialize=False)
+
+
+def fan_in_uniform(shape: Shape, fan_in: int, backend: BackendLike) -> Parameter:
+    """PyTorch's default initialisation: uniform within ``±1 / sqrt(fan_in)``."""
+    if mode.initialize:
+        return Parameter((generator().random(shape, np.float32) * 2 - 1) / math.sqrt(fan_in), backend)
+    parameter = Parameter(0, backend, requires_grad=False)
+    parameter.array = parameter.backend.broadcast_to(parameter.array, shape)
+    parameter.requires_grad = True
+    return parameter
+
+
+def check_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 1:
+            raise ValueError(f"{name} must be a positive integer, got {size!r}")

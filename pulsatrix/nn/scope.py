@@ -1,0 +1,43 @@
+"""Telling which module made a node."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pulsatrix.core import Node, Tensor, mode
+from pulsatrix.nn.tree import ModuleTree
+
+
+class Scope:
+    """While it is the thread's ``mode.scope``, nodes are labelled with their module's dotted path.
+
+    Paths start from the outermost module called. The scope also notes what each module returned.
+    """
+
+    def __init__(self) -> None:
+        self.outputs: dict[str, list[Node]] = defaultdict(list)
+        self.modules: list[tuple[str, Any]] = []  #: every call, in order
+        self._paths: dict[int, str] = {}
+
+    def run(self, module: ModuleTree, function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+        outer = mode.label
+        if id(module) not in self._paths:
+            self._learn(module, outer)
+        mode.label = path = self._paths[id(module)]
+        self.modules.append((path, module))
+        try:
+            output = function(*inputs)
+        finally:
+            mode.label = outer
+        first = output[0] if isinstance(output, tuple) and output else output
+        if isinstance(first, Tensor) and first.node is not None:
+            self.outputs[path].append(first.node)
+        return output
+
+    def _learn(self, root: ModuleTree, outer: str) -> None:
+        """Name a module that is no attribute of those seen so far, and everything below it."""
+        prefix = f"{outer}.{type(root).__name__}" if outer else ""
+        for name, module in root.named_modules():
+            self._paths.setdefault(id(module), f"{prefix}.{name}".strip("."))

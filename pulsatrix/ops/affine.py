@@ -1,0 +1,201 @@
+"""The LRP rules of affine layers, written once against a linear map and its transpose.
+
+For ``z = W x + b``, every rule modifies the input, the weight and the bias, and then splits the relevance by
+value. So each is a few calls of `Layer.split`. The formulas are those of Zennit 1.0; Montavon et al. (2019)
+give an overview.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pulsatrix.backends.cache import derived
+from pulsatrix.core import Call, Fused, LRPRule, LRPRuleConfig, Tensor, as_tensor, fused, is_recorded
+from pulsatrix.ops.creation import ones_like
+from pulsatrix.ops.normalization import BatchNorm
+from pulsatrix.ops.selection import maximum, minimum, where
+from pulsatrix.ops.splitting import ratio
+
+if TYPE_CHECKING:
+    from pulsatrix.ops.bilinear import Bilinear
+
+# How rules modify a weight or a bias. Each takes the value, the scale of a merged batch norm, and gamma.
+SAME = fused(lambda w, scale, gamma: w * scale)
+POSITIVE = fused(lambda w, scale, gamma: maximum(w * scale, 0))
+NEGATIVE = fused(lambda w, scale, gamma: minimum(w * scale, 0))
+MORE_POSITIVE = fused(lambda w, scale, gamma: w * scale + gamma * maximum(w * scale, 0))
+MORE_NEGATIVE = fused(lambda w, scale, gamma: w * scale + gamma * minimum(w * scale, 0))
+SQUARED = fused(lambda w, scale, gamma: (w * scale) * (w * scale))
+ONE = fused(lambda w, scale, gamma: 1.0)
+
+_add_product = fused(lambda total, a, b: total + a * b)
+_mirror = fused(lambda z, raised, gamma: (2 + gamma) * z - raised)
+
+
+@fused(reduce=(None, None, "total"))
+def _by_sign(relevance: Any, z: Any) -> Any:
+    return where(z > 0, relevance, 0), where(z < 0, relevance, 0), where(z == 0, relevance, 0)
+
+
+class Term(NamedTuple):
+    """One part of a denominator: the map applied to ``x``, with a modified weight."""
+
+    x: Tensor
+    modify: Fused
+
+
+class Layer:
+    """A bilinear op with one signal operand, seen as an affine map of it.
+
+    A batch norm in evaluation mode that alone consumes the result is merged into the weight and the bias.
+    """
+
+    def __init__(self, op: Bilinear, call: Call, config: LRPRuleConfig) -> None:
+        self.op, self.call, self.config = op, call, config
+        self.side = 0 if call.wanted[0] else 1
+        inputs = call.inputs
+        self.x: Tensor = inputs[self.side]
+        self.weight: Tensor = inputs[1 - self.side]
+        self.own_bias: Tensor | None = inputs[2] if len(inputs) > 2 else None
+        norm = call.sole_consumer and call.sole_consumer.op
+        mergeable = isinstance(norm, BatchNorm) and self.side == 0 and op.yields_channels(call.node.shape)
+        self.norm = norm if isinstance(norm, BatchNorm) and mergeable else None
+        call.rule = config.rule.value + (", merged" if self.norm else "")
+        self._parameters = [self.weight, *inputs[2:], *((self.norm.scale, self.norm.shift) if self.norm else ())]
+
+    def output(self) -> Tensor:
+        """``W x + b``, from the forward pass if it can be."""
+        if not self.config.epsilon_bias_in_denominator:
+            return self.denominator([Term(self.x, SAME)], None)
+        z = self.call.output
+        return BatchNorm.formula(z, self.norm.scale, self.norm.shift) if self.norm else z
+
+    def signed(self, for_positive: Fused, for_negative: Fused) -> list[Term]:
+        """The terms for the input's positive and negative parts. A part known to be zero is left out."""
+        if self.call.nonnegative[self.side]:
+            return [Term(self.x, for_positive)]
+        return [Term(maximum(self.x, 0), for_positive), Term(minimum(self.x, 0), for_negative)]
+
+    def denominator(self, terms: Sequence[Term], modify_bias: Fused | None) -> Tensor:
+        first, *rest = terms
+        z = self._apply(first, self._bias(modify_bias))
+        return sum((self._apply(term, None) for term in rest), z)
+
+    def split(
+        self, relevance: Tensor, terms: Sequence[Term], modify_bias: Fused | None, z: Tensor | None = None
+    ) -> Tensor:
+        """``sum(x * Wᵀ s)`` over the terms, where ``s = R / z`` and z is the sum of the terms and the bias."""
+        bias = self._bias(modify_bias)
+        s = ratio(
+            self.call,
+            relevance,
+            self.denominator(terms, modify_bias) if z is None else z,
+            self.config.stabilizer,
+            None if bias is None else self.op.along_channels(bias),
+        )
+        first, *rest = terms
+        result = first.x * self._transpose(s, first.modify)
+        for term in rest:
+            result = _add_product(result, term.x, self._transpose(s, term.modify))
+        return result
+
+    def _apply(self, term: Term, bias: Tensor | None) -> Tensor:
+        operands = [term.x, self._weight(term.modify, transposed=False)]
+        return self.op(*(operands[::-1] if self.side else operands), *(() if bias is None else (bias,)))
+
+    def _transpose(self, s: Tensor, modify: Fused) -> Tensor:
+        weight = self._weight(modify, transposed=True)
+        return self.op.to_second(s, weight, self.x) if self.side else self.op.to_first(s, self.x, weight)
+
+    def _weight(self, modify: Fused, transposed: bool) -> Tensor:
+        if modify is SAME and not self.norm:
+            return self.weight
+
+        def make() -> Tensor:
+            scale = self.op.along_outputs(self.norm.scale) if self.norm else 1
+            return modify(self.weight, scale, self.config.gamma)
+
+        if self.side or is_recorded(*self._parameters, self.x):
+            return make()
+        form = self.op.prepared_form(transposed)
+        return self._cached(("weight", modify, form), lambda: self.op.prepare(make(), transposed))
+
+    def _bias(self, modify: Fused | None) -> Tensor | None:
+        if modify is None or not self.config.epsilon_bias_in_denominator or len(self._parameters) == 1:
+            return None
+
+        def make() -> Tensor:
+            bias = 0 if self.own_bias is None else self.own_bias
+            if self.norm:
+                bias = BatchNorm.formula(bias, self.norm.scale.flatten(), self.norm.shift.flatten())
+            return modify(bias, 1, self.config.gamma)
+
+        return make() if is_recorded(*self._parameters) else self._cached(("bias", modify), make)
+
+    def _cached(self, purpose: tuple[Any, ...], make: Callable[[], Tensor]) -> Tensor:
+        sources = [parameter.array for parameter in self._parameters]
+        return derived(sources, (*purpose, self.call.backend), make, self.config.gamma)
+
+
+def epsilon(layer: Layer, relevance: Tensor) -> Tensor:
+    """``R_j = sum_k x_j w_jk / z_k * R_k`` (Bach et al., 2015)."""
+    return layer.split(relevance, [Term(layer.x, SAME)], SAME, layer.output())
+
+
+def alpha_beta(layer: Layer, relevance: Tensor) -> Tensor:
+    """``alpha * R`` split over the positive contributions, less ``beta * R`` over the negative (Bach et al., 2015).
+
+    With alpha 1 and beta 0 this is the z+ rule.
+    """
+    alpha, beta = layer.config.alpha, layer.config.beta
+    result = layer.split(relevance * alpha if beta else relevance, layer.signed(POSITIVE, NEGATIVE), POSITIVE)
+    return result + layer.split(relevance * -beta, layer.signed(NEGATIVE, POSITIVE), NEGATIVE) if beta else result
+
+
+def gamma(layer: Layer, relevance: Tensor) -> Tensor:
+    """Contributions with the sign of the output count ``1 + gamma`` times (Andéol et al., 2021)."""
+    z = layer.output()
+    where_positive, where_negative, where_zero = _by_sign(relevance, z)
+    layer.call.book(stabilizer=where_zero)
+    raising, lowering = layer.signed(MORE_POSITIVE, MORE_NEGATIVE), layer.signed(MORE_NEGATIVE, MORE_POSITIVE)
+    raised = layer.denominator(raising, MORE_POSITIVE)
+    # Each contribution is boosted in exactly one of the two denominators, so one follows from the other.
+    lowered = _mirror(z, raised, layer.config.gamma)
+    return layer.split(where_positive, raising, MORE_POSITIVE, raised) + layer.split(
+        where_negative, lowering, MORE_NEGATIVE, lowered
+    )
+
+
+def z_box(layer: Layer, relevance: Tensor) -> Tensor:
+    """Split by ``x w - low w⁺ - high w⁻``, for an input known to lie in [low, high] (Montavon et al., 2017)."""
+    low, high = (_bound(bound, layer.x) for bound in (layer.config.low, layer.config.high))
+    return layer.split(relevance, [Term(layer.x - low, POSITIVE), Term(layer.x - high, NEGATIVE)], None)
+
+
+def _bound(bound: Any, x: Tensor) -> Tensor:
+    tensor = as_tensor(bound, x).to(x.backend).astype(x.dtype)
+    sizes = zip(reversed(tensor.shape), reversed(x.shape), strict=False)
+    if tensor.ndim > x.ndim or any(size not in (1, full) for size, full in sizes):
+        raise ValueError(f"z-box bounds of shape {tensor.shape} do not broadcast to the layer's input, {x.shape}")
+    return tensor
+
+
+def flat(layer: Layer, relevance: Tensor) -> Tensor:
+    """Split evenly over the receptive field (Lapuschkin et al., 2019)."""
+    return layer.split(relevance, [Term(ones_like(layer.x), ONE)], None)
+
+
+def w_square(layer: Layer, relevance: Tensor) -> Tensor:
+    """Split by the squared weights, whatever the input (Montavon et al., 2017)."""
+    return layer.split(relevance, [Term(ones_like(layer.x), SQUARED)], SQUARED)
+
+
+RULES: dict[LRPRule, Callable[[Layer, Tensor], Tensor]] = {
+    LRPRule.EPSILON: epsilon,
+    LRPRule.GAMMA: gamma,
+    LRPRule.ALPHA_BETA: alpha_beta,
+    LRPRule.ZBOX: z_box,
+    LRPRule.FLAT: flat,
+    LRPRule.WSQUARE: w_square,
+}

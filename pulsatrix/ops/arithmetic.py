@@ -1,0 +1,98 @@
+"""Arithmetic on two operands, with NumPy's broadcasting."""
+
+from __future__ import annotations
+
+from pulsatrix.core import Call, LRPRuleConfig, Shares, Sign, Tensor, Value, fused
+from pulsatrix.ops.bases import Elementwise, PassThrough, binary_primitive
+from pulsatrix.ops.selection import where
+from pulsatrix.ops.splitting import stabilized
+from pulsatrix.ops.unary import log
+
+
+@fused(reduce=(None, None, "total"))
+def _split_sum(relevance: Value, a: Value, b: Value, epsilon: Value) -> Value:
+    s, absorbed = stabilized(relevance, a + b, epsilon)
+    return a * s, b * s, absorbed
+
+
+_split_difference = fused(lambda r, a, b, epsilon: _split_sum(r, a, -b, epsilon), reduce=_split_sum.reducers)
+
+
+class Add(Elementwise):
+    """``a + b``. Relevance is split by value."""
+
+    formula = binary_primitive("add")
+    sign, rule = Sign.INHERITED, "split"
+
+    def backward(self, call: Call, grad: Tensor) -> Shares:
+        return grad, grad
+
+    def relevance(self, call: Call, relevance: Tensor, config: LRPRuleConfig) -> Shares:
+        to_a, to_b, absorbed = _split_sum(relevance, *call.inputs, config.stabilizer)
+        call.book(stabilizer=absorbed)
+        return to_a, to_b
+
+
+class Subtract(Elementwise):
+    """``a - b``. Relevance is split by value, between ``a`` and ``-b``."""
+
+    formula = binary_primitive("subtract")
+    rule = "split"
+
+    def backward(self, call: Call, grad: Tensor) -> Shares:
+        return grad, -grad if call.wanted[1] else None
+
+    def relevance(self, call: Call, relevance: Tensor, config: LRPRuleConfig) -> Shares:
+        to_a, to_b, absorbed = _split_difference(relevance, *call.inputs, config.stabilizer)
+        call.book(stabilizer=absorbed)
+        return to_a, to_b
+
+
+class Multiply(Elementwise):
+    """``a * b``. A lone signal takes all the relevance; two take half each (Achtibat et al., 2024)."""
+
+    formula = binary_primitive("multiply")
+    sign, rule = Sign.INHERITED, "to the signals"
+
+    def backward(self, call: Call, grad: Tensor) -> Shares:
+        (a, b), (to_a, to_b) = call.inputs, call.wanted
+        return grad * b if to_a else None, grad * a if to_b else None
+
+    def relevance(self, call: Call, relevance: Tensor, config: LRPRuleConfig) -> Shares:
+        share = relevance * 0.5 if all(call.wanted) else relevance
+        return [share if is_signal else None for is_signal in call.wanted]
+
+
+_to_denominator = fused(lambda grad, a, b: -grad * (a / b) / b)
+
+
+class Divide(Elementwise, PassThrough):
+    """``a / b``. The numerator takes all the relevance."""
+
+    formula = binary_primitive("divide")
+    sign = Sign.INHERITED
+
+    def backward(self, call: Call, grad: Tensor) -> Shares:
+        (a, b), (to_a, to_b) = call.inputs, call.wanted
+        return grad / b if to_a else None, _to_denominator(grad, a, b) if to_b else None
+
+
+# Both are written so that x ** 0 and 0 ** y have a slope of 0, not 0 * infinity.
+_to_base = fused(lambda grad, base, exponent: grad * exponent * base ** (exponent - (exponent != 0)))
+_to_exponent = fused(lambda grad, base, exponent: grad * base**exponent * log(where(base == 0, 1, base)))
+
+
+class Power(Elementwise, PassThrough):
+    """``base ** exponent``. The base takes the relevance, unless only the exponent is a signal."""
+
+    formula = binary_primitive("power")
+
+    def backward(self, call: Call, grad: Tensor) -> Shares:
+        inputs, (to_base, to_exponent) = call.inputs, call.wanted
+        return _to_base(grad, *inputs) if to_base else None, _to_exponent(grad, *inputs) if to_exponent else None
+
+    def relevance(self, call: Call, relevance: Tensor, config: LRPRuleConfig) -> Shares:
+        return (relevance, None) if call.wanted[0] else (None, relevance)
+
+
+add, subtract, multiply, divide, power = Add(), Subtract(), Multiply(), Divide(), Power()

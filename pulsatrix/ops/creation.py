@@ -1,0 +1,35 @@
+"""Constant tensors, made on the backend itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pulsatrix.backends import BackendLike, get_backend
+from pulsatrix.core import Tensor, as_tensor, wrap
+from pulsatrix.core.tensor import checked_dtype
+
+
+def full(shape: int | Sequence[int], value: float, backend: BackendLike = None, *, dtype: Any = None) -> Tensor:
+    """A tensor holding one value throughout; float32 unless ``dtype`` says otherwise."""
+    backend = get_backend(backend)
+    shape = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+    return wrap(backend.full(shape, value, checked_dtype("float32" if dtype is None else dtype)), backend)
+
+
+def zeros(shape: int | Sequence[int], backend: BackendLike = None, *, dtype: Any = None) -> Tensor:
+    return full(shape, 0, backend, dtype=dtype)
+
+
+def ones(shape: int | Sequence[int], backend: BackendLike = None, *, dtype: Any = None) -> Tensor:
+    return full(shape, 1, backend, dtype=dtype)
+
+
+def zeros_like(x: Any) -> Tensor:
+    x = as_tensor(x)
+    return full(x.shape, 0, x.backend, dtype=x.dtype)
+
+
+def ones_like(x: Any) -> Tensor:
+    x = as_tensor(x)
+    return full(x.shape, 1, x.backend, dtype=x.dtype)

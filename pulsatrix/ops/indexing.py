@@ -1,0 +1,65 @@
+"""Indexing, as in NumPy, and its adjoint."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from pulsatrix.backends import Array, DeviceBackend, Key, Shape
+from pulsatrix.core import Call, Shares, Sign, Tensor, as_tensor
+from pulsatrix.ops.bases import Routing
+from pulsatrix.ops.splitting import Summation
+
+
+class Index(Routing):
+    """``x[key]``. Where an index repeats, gradients and relevance add up."""
+
+    sign = Sign.INHERITED
+    saves_inputs = saves_output = False
+
+    def __init__(self, key: Key) -> None:
+        self.key = key
+
+    def forward(self, backend: DeviceBackend, /, x: Array) -> Array:
+        self.original = x.shape
+        return backend.gather(x, self.key)
+
+    def backward(self, call: Call, grad: Tensor) -> Shares:
+        return (ScatterAdd(self.key, self.original)(grad),)
+
+
+class ScatterAdd(Summation):
+    """Zeros, with the operand added at ``key``."""
+
+    name = "scatter_add"
+
+    def __init__(self, key: Key, shape: Shape) -> None:
+        self.key, self.shape = key, shape
+
+    def forward(self, backend: DeviceBackend, /, values: Array) -> Array:
+        return backend.scatter_add(values, self.key, self.shape)
+
+    def backward(self, call: Call, grad: Tensor) -> Shares:
+        return (Index(self.key)(grad),)
+
+
+def index(x: Any, key: Any) -> Tensor:
+    """``x[key]``, with integers, slices, ``None``, ``...``, integer arrays and masks."""
+    x = as_tensor(x)
+    return Index(tuple([_part(part, x.backend) for part in (key if isinstance(key, tuple) else (key,))]))(x)
+
+
+def _part(part: Any, backend: DeviceBackend) -> Any:
+    """One axis's index in a form that the caller can no longer change."""
+    if part is None or part is Ellipsis or isinstance(part, slice):
+        return part
+    if isinstance(part, int | np.integer) and not isinstance(part, bool):
+        return operator.index(part)
+    indices = part.to(backend) if isinstance(part, Tensor) else Tensor(part, backend)
+    if indices.dtype.kind == "f":
+        if indices.size:
+            raise IndexError("an index must hold integers or booleans, not floats")
+        indices = indices.astype("int64")
+    return indices.array

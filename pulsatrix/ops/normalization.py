@@ -1,0 +1,132 @@
+"""Normalising layers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pulsatrix.backends import Array, Axes, DeviceBackend
+from pulsatrix.backends.cache import derived
+from pulsatrix.core import Call, LRPRuleConfig, Op, OpType, Shares, Tensor, Value, fused, is_recorded, wrap
+from pulsatrix.ops.bases import Elementwise, PassThrough
+from pulsatrix.ops.conversion import floats
+from pulsatrix.ops.reductions import Mean
+from pulsatrix.ops.splitting import ratio
+from pulsatrix.ops.unary import sqrt
+
+
+class BatchNorm(Elementwise, PassThrough):
+    """A batch norm in evaluation mode: ``x * scale + shift`` for each channel. Relevance passes through.
+
+    If it is all that an affine layer feeds, that layer's rule takes it in: see `affine.Layer`.
+    """
+
+    name, op_type = "batch_norm", OpType.NORMALIZATION
+    formula = fused(lambda x, scale, shift: x * scale + shift)
+
+    def __init__(self, scale: Tensor, shift: Tensor) -> None:
+        self.scale, self.shift = scale, shift
+        self.saves_inputs = is_recorded(scale)
+
+    def backward(self, call: Call, grad: Tensor) -> Shares:
+        to_x, to_scale, _ = call.wanted
+        return grad * self.scale if to_x else None, grad * call.inputs[0] if to_scale else None, grad
+
+
+@fused
+def _scale_and_shift(weight: Value, bias: Value, mean: Value, variance: Value, eps: Value) -> Value:
+    scale = weight / sqrt(variance + eps)
+    return scale, bias - mean * scale
+
+
+def batch_norm(x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float = 1e-5) -> Tensor:
+    """Normalise each channel (axis 1) with fixed statistics."""
+    x, *settings = floats(x, weight, bias, mean, variance)
+    check_channels("batch_norm", x, settings)
+
+    def make() -> list[Tensor]:
+        return [part.reshape(-1, *[1] * (x.ndim - 2)) for part in _scale_and_shift(*settings, eps)]
+
+    sources = [setting.array for setting in settings]
+    scale, shift = make() if is_recorded(*settings) else derived(sources, "batch_norm", make, (eps, x.ndim))
+    return BatchNorm(scale, shift)(x, scale, shift)
+
+
+def check_channels(name: str, x: Tensor, settings: list[Tensor]) -> None:
+    for setting in settings:
+        if x.ndim < 2 or setting.shape != x.shape[1:2]:
+            raise ValueError(f"{name} expects an input of shape (batch, {setting.size}, ...), got {x.shape}")
+
+
+_variance = fused(lambda x, mean: (x - mean) * (x - mean), reduce="mean")
+_inverse_deviation = fused(lambda variance, eps: 1 / sqrt(variance + eps))
+_normalize = fused(lambda x, mean, scale, weight, bias: (x - mean) * scale * weight + bias)
+_mean_of_products = fused(lambda a, b: a * b, reduce="mean")
+_to_weight = fused(lambda grad, x, mean, scale: grad * (x - mean) * scale)
+_share = fused(lambda x, s, weight, centre, scale: x * (s * weight - centre) * scale)
+
+
+@fused(reduce=("mean", "mean"))
+def _projections(grad: Value, weight: Value, x: Value, mean: Value, scale: Value) -> Value:
+    return grad * weight, grad * weight * ((x - mean) * scale)
+
+
+@fused
+def _chain(grad: Value, weight: Value, x: Value, mean: Value, scale: Value, centre: Value, along: Value) -> Value:
+    return (grad * weight - centre - (x - mean) * scale * along) * scale
+
+
+class Normalize(Op):
+    """``(x - mean) * scale * weight + bias``, with the mean and ``scale = 1 / deviation`` of x over some axes.
+
+    For relevance the scale is held constant. What remains is affine, and takes the epsilon rule
+    (Ali et al., 2022). Without ``centred``, the mean is taken to be 0.
+    """
+
+    op_type, rule = OpType.NORMALIZATION, "fixed scale"
+
+    def __init__(self, name: str, axes: Axes, eps: float, centred: bool = True) -> None:
+        self.name, self.axes, self.eps, self.centred = name, axes, eps, centred
+
+    def forward(self, backend: DeviceBackend, /, x: Array, weight: Array, bias: Array) -> Array:
+        self.mean, self.variance, self.scale = self._statistics(wrap(x, backend))
+        return backend.run(_normalize, x, self.mean.array, self.scale.array, weight, bias)
+
+    def backward(self, call: Call, grad: Tensor) -> Shares:
+        (x, weight, _), (to_x, to_weight, _) = call.inputs, call.wanted
+        mean, scale = self._mean_and_scale(x)
+        dx = None
+        if to_x:
+            centre, along = _projections(grad, weight, x, mean, scale, axis=self.axes, keepdims=True)
+            dx = _chain(grad, weight, x, mean, scale, centre if self.centred else 0, along)
+        return dx, _to_weight(grad, x, mean, scale) if to_weight else None, grad
+
+    def relevance(self, call: Call, relevance: Tensor, config: LRPRuleConfig) -> Shares:
+        (x, weight, bias), (_, _, bias_is_signal) = call.inputs, call.wanted
+        z = call.output
+        if not config.epsilon_bias_in_denominator and not bias_is_signal:
+            z, bias = z - bias, None
+        s = ratio(call, relevance, z, config.stabilizer, None if bias_is_signal else bias)
+        centre = _mean_of_products(s, weight, axis=self.axes, keepdims=True) if self.centred else 0
+        return _share(x, s, weight, centre, self._mean_and_scale(x)[1]), None, s * bias if bias_is_signal else None
+
+    def _statistics(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        mean = Mean(self.axes, keepdims=True)(x) if self.centred else Tensor(0, x.backend, dtype=x.dtype)
+        variance = _variance(x, mean, axis=self.axes, keepdims=True)
+        return mean, variance, _inverse_deviation(variance, self.eps)
+
+    def _mean_and_scale(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Those of the forward pass; but a rule that is being recorded must see how they depend on x."""
+        mean, _, scale = self._statistics(x) if is_recorded(x) else (self.mean, None, self.scale)
+        return mean, scale
+
+
+def group_norm(x: Any, groups: int, weight: Any, bias: Any, eps: float = 1e-5) -> Tensor:
+    """Normalise each row's groups of channels, then scale and shift each channel."""
+    x, *settings = floats(x, weight, bias)
+    check_channels("group_norm", x, settings)
+    batch, channels, *rest = x.shape
+    if groups < 1 or channels % groups:
+        raise ValueError(f"{channels} channels cannot be divided into {groups} groups")
+    grouped = x.reshape(batch, groups, channels // groups, *rest)
+    settings = [setting.reshape(groups, channels // groups, *[1] * len(rest)) for setting in settings]
+    return Normalize("group_norm", tuple(range(2, grouped.ndim)), eps)(grouped, *settings).reshape(x.shape)
