@@ -1,0 +1,82 @@
+"""Print our speed and memory as ratios to the peers'. Exits with 1 if a target is missed."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from typing import NamedTuple
+
+
+class Contest(NamedTuple):
+    ours: str
+    theirs: str
+    setting: str  #: the peer runs with this off and on, and the faster counts
+
+
+VISION = Contest("workloads.explain", "peers.vision.zennit_lrp", "channels_last")
+CNN = Contest("workloads.explain_cnn", "peers.synthetic.zennit_cnn", "channels_last")
+POWER_MEAN = Contest("workloads.power_mean", "peers.synthetic.ltn_power_mean", "compiled")
+
+
+class Case(NamedTuple):
+    name: str
+    contest: Contest
+    options: dict
+    speed: float  #: how many times as fast as the peer we must be
+    memory: float = 0  #: how many times our peak the peer's must be
+
+
+CASES = [
+    Case("ResNet-18", VISION, {}, 4),
+    Case("ResNet-50", VISION, {"model": "resnet50"}, 4),
+    Case("ResNet-18, epsilon_gamma_box", VISION, {"preset": "epsilon_gamma_box"}, 4),
+    Case("ResNet-18, epsilon_alpha2_beta1", VISION, {"preset": "epsilon_alpha2_beta1"}, 4),
+    Case("ResNet-18, batch 8", VISION, {"batch": 8}, 3, memory=3),
+    Case("VGG-16", VISION, {"model": "vgg16"}, 2.5),
+    Case("power mean, 1,000 values", POWER_MEAN, {}, 2),
+    Case("power mean, 4096x1024, p=3.5", POWER_MEAN, {"rows": 4096, "columns": 1024, "p": 3.5}, 2),
+    Case("power mean, 4096x1024, p=2", POWER_MEAN, {"rows": 4096, "columns": 1024}, 1.2),
+    # Shapes that nothing was tuned on.
+    Case("untuned: ResNet-18, 3 images of 97 pixels", VISION, {"batch": 3, "size": 97}, 2),
+    Case("untuned: ResNet-50, 331 pixels", VISION, {"model": "resnet50", "size": 331}, 2),
+    Case("untuned: CNN of 24, 50 and 100 channels", CNN, {}, 2),
+    Case("untuned: power mean, 100003x7, p=1.7", POWER_MEAN, {"rows": 100003, "columns": 7, "p": 1.7}, 2),
+]
+
+
+def measure(workload, options):
+    """Run a workload in a process of its own."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    command = [sys.executable, "-m", "benchmarks.measure", workload, json.dumps(options)]
+    return json.loads(subprocess.check_output(command, env=environment, text=True).splitlines()[-1])
+
+
+def compare(case, rounds):
+    """Our median figures and the peer's, from runs that alternate."""
+    ours, theirs, setting = case.contest
+    sides = [(ours, case.options), *((theirs, {**case.options, setting: on}) for on in (0, 1))]
+    runs = zip(*([measure(*side) for side in sides] for _ in range(rounds)), strict=True)
+    mine, *peers = ({key: statistics.median(run[key] for run in side) for key in side[0]} for side in runs)
+    return mine, {key: min(peer[key] for peer in peers) for key in mine}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("match", nargs="?", default="", help="run only the cases whose name contains this")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments, missed = parser.parse_args(), False
+    print("| work | ours | peer | ratio | target |\n|---|---|---|---|---|")
+    for case in (case for case in CASES if arguments.match in case.name):
+        ours, peer = compare(case, arguments.rounds)
+        rows = [(case.name, ours["seconds"] * 1e3, peer["seconds"] * 1e3, "ms", case.speed)]
+        rows += [(f"{case.name}, peak memory", ours["mib"], peer["mib"], "MiB", case.memory)] * bool(case.memory)
+        for name, mine, theirs, unit, target in rows:
+            missed |= theirs / mine < target
+            print(f"| {name} | {mine:.4g} {unit} | {theirs:.4g} {unit} | {theirs / mine:.1f}x | {target}x |", flush=True)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,168 @@
+// The matrix product's inner loops: packing, a dense register tile, and a row that skips zeros.
+#pragma once
+
+#include "vector.h"
+
+namespace pulsatrix {
+namespace {
+
+template <class T>
+constexpr Index panel = 2 * lanes<T>;
+constexpr int tile_rows = lanes<float> == 16 ? 8 : 6;  // twice as many sums must fit in the registers
+
+template <class T>
+bool pack(T* panels, Index panel_stride, const T* b, const Index* rows, Index depth, Index step, Index columns) {
+    using V = Vector<T>;
+    constexpr Index width = lanes<T>;
+    const Index padded = (columns + panel<T> - 1) / panel<T> * panel<T>;
+    V probe(0);  // stays zero unless it meets an infinity or a NaN
+    const auto put = [&](Index k, Index j, V values) {
+        probe |= values - values;
+        values.store_unaligned(panels + j / panel<T> * panel_stride + k * panel<T> + j % panel<T>);
+    };
+    if (step == 1) {
+        for (Index k = 0; k < depth; ++k) {
+            for (Index j = 0; j < padded; j += width) put(k, j, j < columns ? load(b + rows[k] + j, columns - j) : V(0));
+        }
+        return xsimd::all(probe == V(0));
+    }
+    for (Index j = 0; j < padded; j += width) {
+        for (Index k = 0; k < depth;) {
+            bool is_square = j + width <= columns && k + width <= depth;
+            for (Index i = 1; i < width && is_square; ++i) is_square = rows[k + i] == rows[k] + i;
+            if (is_square) {
+                V square[width];
+                for (Index i = 0; i < width; ++i) square[i] = load(b + rows[k] + (j + i) * step);
+                xsimd::transpose(square, square + width);
+                for (const V& values : square) put(k++, j, values);
+            } else {
+                T values[width];
+                for (Index i = 0; i < width; ++i) values[i] = j + i < columns ? b[rows[k] + (j + i) * step] : 0;
+                put(k++, j, load(values));
+            }
+        }
+    }
+    return xsimd::all(probe == V(0));
+}
+
+template <class T>
+XSIMD_INLINE void finish(const Block<T>& block, T* row, Index column, Vector<T> sum) {
+    const Index count = block.columns - column;
+    if (count <= 0) return;
+    if (block.accumulate) sum += load(row + column, count);
+    else if (block.bias) sum += load(block.bias + column, count);
+    store(row + column, sum, count);
+}
+
+template <class T, int rows, int vectors>
+__attribute__((noinline)) void tile(const Block<T>& block, Index row, Index column) {
+    using V = Vector<T>;
+    const T* b = block.b + column / panel<T> * block.panel_stride;
+    const T* a[rows];
+    V sums[rows][vectors];
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i) {
+        a[i] = block.a + block.a_rows[row + i];
+        __builtin_prefetch(block.out + block.out_rows[row + i] + column);
+        for (V& sum : sums[i]) sum = V(0);
+    }
+#pragma GCC unroll 2
+    for (const Index *k = block.a_columns, *end = k + block.depth; k != end; ++k, b += panel<T>) {
+        V weights[vectors];
+        for (int j = 0; j < vectors; ++j) weights[j] = load(b + j * lanes<T>);
+#pragma GCC unroll 8
+        for (int i = 0; i < rows; ++i) {
+            const V value(a[i][*k]);
+            for (int j = 0; j < vectors; ++j) sums[i][j] = xsimd::fma(value, weights[j], sums[i][j]);
+        }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i) {
+#pragma GCC unroll 2
+        for (int j = 0; j < vectors; ++j) finish(block, block.out + block.out_rows[row + i], column + j * lanes<T>, sums[i][j]);
+    }
+}
+
+template <class T, int vectors>
+void tiles(const Block<T>& block, Index column) {
+    Index row = 0;
+    for (; row + tile_rows <= block.rows; row += tile_rows) tile<T, tile_rows, vectors>(block, row, column);
+    if (row + 4 <= block.rows) tile<T, 4, vectors>(block, row, column), row += 4;
+    if (row + 2 <= block.rows) tile<T, 2, vectors>(block, row, column), row += 2;
+    if (row < block.rows) tile<T, 1, vectors>(block, row, column);
+}
+
+template <class T>
+void multiply(const Block<T>& block) {
+    for (Index column = 0; column < block.columns; column += panel<T>) {
+        block.columns - column > lanes<T> ? tiles<T, 2>(block, column) : tiles<T, 1>(block, column);
+    }
+}
+
+template <class T>
+XSIMD_INLINE std::uint64_t nonzero_mask(const T* values, Index count) {
+    std::uint64_t mask = 0;
+    Index i = 0;
+#pragma GCC unroll 8
+    for (; i + lanes<T> <= count; i += lanes<T>) mask |= std::uint64_t((load(values + i) != Vector<T>(0)).mask()) << i;
+    for (; i < count; ++i) mask |= std::uint64_t(values[i] != 0) << i;
+    return mask;
+}
+
+// One row of A at a time against several panels, so that a zero is worth skipping. After a ReLU, most are.
+template <class T, int panels>
+__attribute__((noinline)) void sparse_rows(const Block<T>& shared, Index column, std::uint64_t* masks) {
+    using V = Vector<T>;
+    const Block<T> block = shared;
+    const T* b[panels];
+    for (int p = 0; p < panels; ++p) b[p] = block.b + (column / panel<T> + p) * block.panel_stride;
+    const T* const first = block.a + block.a_columns[0];
+    const bool is_whole = block.accumulate && column + panels * panel<T> <= block.columns;
+    // The weights that come next are fetched a few lines per row, while these are in use.
+    const Index lines = block.depth * panel<T> * Index(sizeof(T)) / 64, per_row = (lines + block.rows - 1) / block.rows;
+    const Index ahead = column + panels * panel<T> < block.columns
+                            ? panels * block.panel_stride
+                            : block.depth * panel<T> - column / panel<T> * block.panel_stride;
+    for (Index row = 0, line = 0; row < block.rows; ++row) {
+        for (const Index end = smaller(lines, line + per_row); line < end; ++line) {
+            for (const T* weights : b) __builtin_prefetch(reinterpret_cast<const char*>(weights + ahead) + 64 * line, 0, 2);
+        }
+        const T* a = first + block.a_rows[row];
+        if (!column) masks[row] = block.depth == 64 ? nonzero_mask(a, 64) : nonzero_mask(a, block.depth);
+        std::uint64_t mask = masks[row];
+        if (!mask && block.accumulate) continue;
+        V sums[2 * panels];
+        for (V& sum : sums) sum = V(0);
+        for (; mask; mask &= mask - 1) {
+            const Index k = __builtin_ctzll(mask);
+            const V value(a[k]);
+#pragma GCC unroll 8
+            for (int j = 0; j < 2 * panels; ++j) {
+                sums[j] = xsimd::fma(value, load(b[j / 2] + k * panel<T> + j % 2 * lanes<T>), sums[j]);
+            }
+        }
+        T* out = block.out + block.out_rows[row];
+        if (is_whole) {
+#pragma GCC unroll 8
+            for (int j = 0; j < 2 * panels; ++j) (sums[j] + load(out + column + j * lanes<T>)).store_unaligned(out + column + j * lanes<T>);
+        } else {
+#pragma GCC unroll 8
+            for (int j = 0; j < 2 * panels; ++j) finish(block, out, column + j * lanes<T>, sums[j]);
+        }
+    }
+}
+
+template <class T>
+void multiply_sparse(const Block<T>& block, std::uint64_t* masks) {
+    for (Index column = 0; column < block.columns; column += 4 * panel<T>) {
+        switch ((block.columns - column - 1) / panel<T>) {
+        case 0: sparse_rows<T, 1>(block, column, masks); break;
+        case 1: sparse_rows<T, 2>(block, column, masks); break;
+        case 2: sparse_rows<T, 3>(block, column, masks); break;
+        default: sparse_rows<T, 4>(block, column, masks);
+        }
+    }
+}
+
+}  // namespace
+}  // namespace pulsatrix

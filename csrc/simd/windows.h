@@ -1,0 +1,54 @@
+// Combining the taps of one window, a vector of channels at a time.
+#pragma once
+
+#include "vector.h"
+
+namespace pulsatrix {
+namespace {
+
+template <class T>
+void weighted_sum(T* out, const Tap<T>* taps, Index count, Index channels, const T* bias) {
+    using V = Vector<T>;
+    for (Index c = 0; c < channels; c += lanes<T>) {
+        const Index left = channels - c;
+        V sum = bias ? load(bias + c, left) : V(0);
+        for (const Tap<T>* tap = taps; tap != taps + count; ++tap) {
+            sum = xsimd::fma(load(tap->values + c, left), load(tap->extra + c, left), sum);
+        }
+        store(out + c, sum, left);
+    }
+}
+
+template <class T>
+void sum_of_winners(T* out, const Tap<T>* taps, Index count, Index channels) {
+    using V = Vector<T>;
+    for (Index c = 0; c < channels; c += lanes<T>) {
+        const Index left = channels - c;
+        V sum(0);
+        for (const Tap<T>* tap = taps; tap != taps + count; ++tap) {
+            sum += xsimd::select(load(tap->extra + c, left) == V(tap->number), load(tap->values + c, left), V(0));
+        }
+        store(out + c, sum, left);
+    }
+}
+
+// The first maximum wins, and a NaN beats any number.
+template <class T>
+void find_winners(T* out, T* winners, const Tap<T>* taps, Index count, Index channels) {
+    using V = Vector<T>;
+    for (Index c = 0; c < channels; c += lanes<T>) {
+        const Index left = channels - c;
+        V best(-INFINITY), winner(count ? taps->number : 0);
+        for (const Tap<T>* tap = taps; tap != taps + count; ++tap) {
+            const V value = load(tap->values + c, left);
+            const auto wins = !(value <= best) && best == best;
+            best = xsimd::select(wins, value, best);
+            winner = xsimd::select(wins, V(tap->number), winner);
+        }
+        store(out + c, best, left);
+        store(winners + c, winner, left);
+    }
+}
+
+}  // namespace
+}  // namespace pulsatrix

@@ -1,0 +1,104 @@
+#include "threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+namespace pulsatrix {
+namespace {
+
+int available_processors() {
+#ifdef __linux__
+    cpu_set_t set;
+    if (sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
+#endif
+    return int(std::max(1u, std::thread::hardware_concurrency()));
+}
+
+std::atomic<int> thread_count{available_processors()};
+
+class Pool {
+public:
+    std::mutex in_use;
+
+    void run(Index count, const std::function<void(Index)>& task) {
+        try {
+            for (; workers + 1 < thread_count; ++workers) std::thread(&Pool::serve, this, workers + 1).detach();
+        } catch (const std::system_error&) {
+            // The system allows no more threads. Those that there are will do.
+        }
+        current = &task, total = count, unfinished = count, unclaimed = count;
+        if (sleeping) {
+            std::lock_guard lock(mutex);
+            wake.notify_all();
+        }
+        work();
+        // Only claimed tasks are waited for, so a worker that is slow to wake holds nobody up.
+        while (unfinished) std::this_thread::yield();
+        if (failure) std::rethrow_exception(std::exchange(failure, nullptr));
+    }
+
+private:
+    void work() {
+        for (Index left = unclaimed; left > 0;) {
+            if (!unclaimed.compare_exchange_weak(left, left - 1)) continue;
+            try {
+                (*current)(total - left);
+            } catch (...) {
+                std::lock_guard lock(mutex);
+                failure = std::current_exception();
+            }
+            --unfinished;
+            left = unclaimed;
+        }
+    }
+
+    // Between the ops of a model a worker stays awake, because waking it takes longer than many of them do.
+    void serve(int rank) {
+        const auto has_work = [&] { return unclaimed > 0 && rank < thread_count; };
+        for (;; work()) {
+            const auto bedtime = std::chrono::steady_clock::now() + std::chrono::microseconds(500);
+            while (!has_work() && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
+            if (has_work()) continue;
+            std::unique_lock lock(mutex);
+            ++sleeping;
+            wake.wait(lock, has_work);
+            --sleeping;
+        }
+    }
+
+    int workers = 0;
+    const std::function<void(Index)>* current = nullptr;
+    Index total = 0;
+    std::atomic<Index> unclaimed{0}, unfinished{0}, sleeping{0};
+    std::exception_ptr failure;
+    std::mutex mutex;
+    std::condition_variable wake;
+};
+
+// Never destroyed, because its workers outlive main. A forked child has none of them, and starts a pool afresh.
+Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool; }), new Pool);
+
+}  // namespace
+
+int num_threads() { return thread_count; }
+
+void set_num_threads(int count) {
+    if (count < 1 || count > 1024) throw std::invalid_argument("the number of threads must be between 1 and 1024");
+    thread_count = count;
+}
+
+void parallel_for(Index count, const std::function<void(Index)>& task) {
+    std::unique_lock lock(pool->in_use, std::defer_lock);
+    if (count > 1 && thread_count > 1 && lock.try_lock()) return pool->run(count, task);
+    for (Index i = 0; i < count; ++i) task(i);
+}
+
+}  // namespace pulsatrix
