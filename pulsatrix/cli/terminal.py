@@ -1,0 +1,21 @@
+"""Printing text that may hold file names and labels from anywhere."""
+
+from __future__ import annotations
+
+import sys
+from typing import TextIO
+
+
+def say(line: str = "") -> None:
+    _write(line, sys.stdout)
+
+
+def complain(problem: object) -> None:
+    _write(f"pulsatrix: {problem}", sys.stderr)
+
+
+def _write(line: str, stream: TextIO) -> None:
+    """Write exactly one line, with escapes for control characters and for what the stream cannot encode."""
+    line = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
+    encoding = stream.encoding or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
