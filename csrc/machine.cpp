@@ -11,7 +11,7 @@
 namespace pulsatrix {
 namespace {
 
-constexpr Index block_size = 512;        // values in a register; a formula's registers stay in the L1 cache
+constexpr Index block_size = 1024;       // values in a register; a formula's registers stay in the L1 cache
 constexpr Index work_per_part = 1 << 16;  // values times steps that are worth another thread
 
 const std::map<std::string, std::pair<Opcode, int>> opcodes = {

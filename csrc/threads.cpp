@@ -22,6 +22,23 @@ int available_processors() {
     return int(std::max(1u, std::thread::hardware_concurrency()));
 }
 
+#ifdef __linux__
+int current_processor() { return sched_getcpu(); }
+
+// Some schedulers wake a thread on its waker's processor and leave it there, which halves the speed of both.
+// This moves the calling thread elsewhere, and then lets the scheduler decide again.
+void leave_processor(int processor) {
+    cpu_set_t allowed;
+    if (processor < 0 || current_processor() != processor || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(processor, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+int current_processor() { return -1; }
+void leave_processor(int) {}
+#endif
+
 std::atomic<int> thread_count{available_processors()};
 
 class Pool {
@@ -34,10 +51,15 @@ public:
         } catch (const std::system_error&) {
             // The system allows no more threads. Those that there are will do.
         }
+        callers_processor = current_processor();
         current = &task, total = count, unfinished = count, unclaimed = count;
         if (sleeping) {
-            std::lock_guard lock(mutex);
+            {
+                const std::lock_guard lock(mutex);
+                ++alarms;
+            }
             wake.notify_all();
+            std::this_thread::yield();  // in case a worker has woken here, and needs a moment to leave
         }
         work();
         // Only claimed tasks are waited for, so a worker that is slow to wake holds nobody up.
@@ -63,20 +85,21 @@ private:
     // Between the ops of a model a worker stays awake, because waking it takes longer than many of them do.
     void serve(int rank) {
         const auto has_work = [&] { return unclaimed > 0 && rank < thread_count; };
-        for (;; work()) {
+        for (;; leave_processor(callers_processor), work()) {
             const auto bedtime = std::chrono::steady_clock::now() + std::chrono::microseconds(500);
             while (!has_work() && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
             if (has_work()) continue;
             std::unique_lock lock(mutex);
             ++sleeping;
-            wake.wait(lock, has_work);
+            wake.wait(lock, [&, seen = alarms] { return rank < thread_count && (alarms != seen || has_work()); });
             --sleeping;
         }
     }
 
     int workers = 0;
+    std::atomic<int> callers_processor{-1};
     const std::function<void(Index)>* current = nullptr;
-    Index total = 0;
+    Index total = 0, alarms = 0;  // a woken worker stays up even if the work is gone, for more will follow
     std::atomic<Index> unclaimed{0}, unfinished{0}, sleeping{0};
     std::exception_ptr failure;
     std::mutex mutex;
