@@ -13,10 +13,10 @@ constexpr Index smallest_cached = PTRDIFF_MAX;  // exact allocations, so that th
 #else
 constexpr Index smallest_cached = 64 << 10;
 #endif
-constexpr Index most_idle = Index(512) << 20;
+constexpr Index always_spare = Index(32) << 20, most_idle = Index(512) << 20;
 
 // Touching fresh pages costs more than most ops do, so freed blocks are kept for the next array of their size.
-// Together with those in use, they stay within an eighth above the most that was ever in use. The GIL guards it.
+// Together with those in use, they stay a little above the most that was ever in use. The GIL guards it.
 class Cache {
 public:
     struct Block {
@@ -36,7 +36,7 @@ public:
             idle.erase(best);
         } else {
             const Index most = std::max(peak_bytes, used_bytes + bytes);
-            shrink_to(most + most / 8 - used_bytes - bytes);
+            shrink_to(most + std::max(most / 8, always_spare) - used_bytes - bytes);
             block.data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             if (block.data == MAP_FAILED) shrink_to(0), throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE

@@ -111,11 +111,10 @@ XSIMD_INLINE std::uint64_t nonzero_mask(const T* values, Index count) {
 
 // One row of A at a time against several panels, so that a zero is worth skipping. After a ReLU, most are.
 template <class T, int panels>
-__attribute__((noinline)) void sparse_rows(const Block<T>& shared, Index column, std::uint64_t* masks) {
+__attribute__((noinline)) void sparse_rows(const Block<T>& shared, Index column, const std::uint64_t* masks) {
     using V = Vector<T>;
     const Block<T> block = shared;
-    const T* b[panels];
-    for (int p = 0; p < panels; ++p) b[p] = block.b + (column / panel<T> + p) * block.panel_stride;
+    const T* const b = block.b + column / panel<T> * block.panel_stride;
     const T* const first = block.a + block.a_columns[0];
     const bool is_whole = block.accumulate && column + panels * panel<T> <= block.columns;
     // The weights that come next are fetched a few lines per row, while these are in use.
@@ -125,23 +124,26 @@ __attribute__((noinline)) void sparse_rows(const Block<T>& shared, Index column,
                             : block.depth * panel<T> - column / panel<T> * block.panel_stride;
     for (Index row = 0, line = 0; row < block.rows; ++row) {
         for (const Index end = smaller(lines, line + per_row); line < end; ++line) {
-            for (const T* weights : b) __builtin_prefetch(reinterpret_cast<const char*>(weights + ahead) + 64 * line, 0, 2);
+            for (int p = 0; p < panels; ++p) {
+                __builtin_prefetch(reinterpret_cast<const char*>(b + p * block.panel_stride + ahead) + 64 * line, 0, 2);
+            }
         }
         const T* a = first + block.a_rows[row];
-        if (!column) masks[row] = block.depth == 64 ? nonzero_mask(a, 64) : nonzero_mask(a, block.depth);
         std::uint64_t mask = masks[row];
         if (!mask && block.accumulate) continue;
+        T* out = block.out + block.out_rows[row];
         V sums[2 * panels];
         for (V& sum : sums) sum = V(0);
         for (; mask; mask &= mask - 1) {
             const Index k = __builtin_ctzll(mask);
             const V value(a[k]);
-#pragma GCC unroll 8
-            for (int j = 0; j < 2 * panels; ++j) {
-                sums[j] = xsimd::fma(value, load(b[j / 2] + k * panel<T> + j % 2 * lanes<T>), sums[j]);
+            const T* weights = b + k * panel<T>;
+#pragma GCC unroll 4
+            for (int p = 0; p < panels; ++p) {
+                sums[2 * p] = xsimd::fma(value, load(weights + p * block.panel_stride), sums[2 * p]);
+                sums[2 * p + 1] = xsimd::fma(value, load(weights + p * block.panel_stride + lanes<T>), sums[2 * p + 1]);
             }
         }
-        T* out = block.out + block.out_rows[row];
         if (is_whole) {
 #pragma GCC unroll 8
             for (int j = 0; j < 2 * panels; ++j) (sums[j] + load(out + column + j * lanes<T>)).store_unaligned(out + column + j * lanes<T>);
@@ -154,6 +156,10 @@ __attribute__((noinline)) void sparse_rows(const Block<T>& shared, Index column,
 
 template <class T>
 void multiply_sparse(const Block<T>& block, std::uint64_t* masks) {
+    for (Index row = 0; row < block.rows; ++row) {
+        const T* a = block.a + block.a_columns[0] + block.a_rows[row];
+        masks[row] = block.depth == 64 ? nonzero_mask(a, 64) : nonzero_mask(a, block.depth);
+    }
     for (Index column = 0; column < block.columns; column += 4 * panel<T>) {
         switch ((block.columns - column - 1) / panel<T>) {
         case 0: sparse_rows<T, 1>(block, column, masks); break;
