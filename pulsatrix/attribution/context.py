@@ -49,7 +49,7 @@ class ExplainerContext:
         return trace.recording.per_input(self._gradients)
 
     def relevance_pass(self, relevance_out: Any, config: LRP | Rules | None = None) -> Any:
-        """The relevance at the input. A plain config must suit every module; an `LRP` applies where there is a choice."""
+        """The relevance at the input. A config must suit every module; an `LRP` applies where there is a choice."""
         trace = self._traced("relevance_pass")
         seed = shaped_like(relevance_out, trace.recording.output, "relevance_out")
         if isinstance(config, LRPRuleConfig):

@@ -27,7 +27,7 @@ def resolve(target: Any, output: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
     else:
         indices = Tensor(_checked_indices(target.numpy(), rows, columns, output), output.backend)
     chosen = indices.reshape(*rows, 1) == Tensor(np.arange(columns), output.backend)
-    return indices, chosen.reshape(output.shape)
+    return indices, shaped_like(chosen.reshape(output.shape), output, "the target")
 
 
 def _checked_indices(indices: np.ndarray, rows: tuple[int, ...], columns: int, output: Tensor) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pulsatrix.backends import DeviceType
 from pulsatrix.core import (
+    ALL_RULES,
     Autograd,
     ComputationGraph,
     LRPRule,
@@ -57,7 +58,7 @@ class Module(ModuleTree, ABC):
     """
 
     #: The rules that `supports_lrp_rule` accepts, if the module's children accept them too.
-    lrp_rules: Collection[LRPRule] = LRPRule
+    lrp_rules: Collection[LRPRule] = ALL_RULES
     _is_opaque = False
     _remembered: Recording | None = None
 
@@ -65,7 +66,7 @@ class Module(ModuleTree, ABC):
         overridden = cls.backward is not Module.backward
         if overridden != (cls.propagate_relevance is not Module.propagate_relevance):
             raise TypeError(f"{cls.__name__} must override both backward and propagate_relevance, or neither")
-        if overridden and cls.lrp_rules is LRPRule:
+        if overridden and cls.lrp_rules is ALL_RULES:
             cls.lrp_rules = (LRPRule.EPSILON,)
         cls._is_opaque = overridden
 
@@ -140,6 +141,10 @@ class Module(ModuleTree, ABC):
         """Where this module computes, or ``None`` if it follows its input."""
         tensor = self._first_tensor()
         return None if tensor is None else tensor.backend.device_type
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle takes the module's state, without the graph of its last `forward`."""
+        return {name: value for name, value in vars(self).items() if name != "_remembered"}
 
     def __repr__(self) -> str:
         lines = [f"{name}: {child!r}".replace("\n", "\n  ") for name, child in self.named_children()]

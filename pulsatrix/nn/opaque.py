@@ -28,6 +28,8 @@ class Opaque(Op):
         self.name, self.op_type, self.input_count = type(module).__name__, module.op_type(), input_count
         self.module: Module = module if in_place else _twin(module, {})
         self.in_place = in_place  #: cache on the module itself, as `forward` promises, and copy it afterwards
+        #: A child's ``forward`` that ran in place recorded the real parameters, so its ``backward`` adds to them.
+        self.leaves = [parameter.node for parameter in module.parameters()] if in_place else []
 
     def forward(self, backend: DeviceBackend, /, *arrays: Array) -> Array:
         with using(horizon=NOTHING, scope=None):
@@ -40,8 +42,19 @@ class Opaque(Op):
     def backward(self, call: Call, grad: Tensor) -> Shares:
         self._refuse_recording(call)
         self.module.zero_grad()
-        shares = self._shares(self.module.backward(grad), grad)
-        return [*shares, *(parameter.grad for parameter in self.module.parameters())]
+        parameters = self.module.parameters()
+        leaves = {leaf: parameter for leaf, parameter in zip(self.leaves, parameters, strict=False) if leaf}
+        gathered = {leaf: leaf.grad for leaf in leaves}
+        try:
+            for leaf in leaves:
+                leaf.grad = None
+            shares = self._shares(self.module.backward(grad), grad)
+        finally:
+            for leaf, parameter in leaves.items():
+                if leaf.grad is not None:
+                    parameter.grad = leaf.grad if parameter.grad is None else parameter.grad + leaf.grad
+                leaf.grad = gathered[leaf]
+        return [*shares, *(parameter.grad for parameter in parameters)]
 
     def relevance(self, call: Call, relevance: Tensor, config: LRPRuleConfig) -> Shares:
         self._refuse_recording(call)
@@ -71,7 +84,8 @@ def _twin(value: Any, made: dict[int, Any]) -> Any:
     if not isinstance(value, ModuleTree | Parameter):
         return value
     if id(value) not in made:
-        twin = made[id(value)] = object.__new__(type(value))
+        twin: Any = object.__new__(type(value))
+        made[id(value)] = twin
         if isinstance(value, Parameter):
             twin.array, twin.backend, twin.node = value.array, value.backend, None
             twin.requires_grad = value.requires_grad

@@ -45,7 +45,9 @@ class Parameter(Buffer):
 
     __slots__ = ()
 
-    def __init__(self, data: Any, backend: BackendLike = None, *, dtype: Any = None, requires_grad: bool = True):
+    def __init__(
+        self, data: Any, backend: BackendLike = None, *, dtype: Any = None, requires_grad: bool = True
+    ) -> None:
         super().__init__(data, backend, dtype=dtype, requires_grad=True)
         self.requires_grad = requires_grad
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,7 +38,12 @@ class Scope:
         return output
 
     def _learn(self, root: ModuleTree, outer: str) -> None:
-        """Name a module that is no attribute of those seen so far, and everything below it."""
-        prefix = f"{outer}.{type(root).__name__}" if outer else ""
+        """Name a module that is no attribute of those seen so far, and everything below it.
+
+        The first has no prefix. Each later one takes its class's name, numbered if that is taken.
+        """
+        taken, base = set(self._paths.values()), f"{outer}.{type(root).__name__}".strip(".")
+        numbered = (f"{base}_{number}" for number in itertools.count(2))
+        prefix = next(name for name in itertools.chain([outer, base], numbered) if name not in taken)
         for name, module in root.named_modules():
             self._paths.setdefault(id(module), f"{prefix}.{name}".strip("."))

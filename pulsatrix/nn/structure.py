@@ -25,6 +25,8 @@ class SequentialModule(Module):
         named = layers.items() if isinstance(layers, Mapping) else enumerate(layers)
         self._names = []
         for name, layer in named:
+            if hasattr(self, str(name)):
+                raise ValueError(f"a layer cannot be named {name!r}, which is already an attribute of the container")
             setattr(self, str(name), _checked(layer))
             self._names.append(str(name))
 

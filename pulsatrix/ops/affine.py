@@ -119,7 +119,7 @@ class Layer:
         if self.side or is_recorded(*self._parameters, self.x):
             return make()
         form = self.op.prepared_form(transposed)
-        return self._cached(("weight", modify, form), lambda: self.op.prepare(make(), transposed))
+        return self._cached(("weight", self.op.name, modify, form), lambda: self.op.prepare(make(), transposed))
 
     def _bias(self, modify: Fused | None) -> Tensor | None:
         if modify is None or not self.config.epsilon_bias_in_denominator or len(self._parameters) == 1:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from pulsatrix.core import Call, LRPRuleConfig, Shares, Sign, Tensor, Value, fused
 from pulsatrix.ops.bases import Elementwise, PassThrough, binary_primitive
 from pulsatrix.ops.selection import where
@@ -15,7 +17,11 @@ def _split_sum(relevance: Value, a: Value, b: Value, epsilon: Value) -> Value:
     return a * s, b * s, absorbed
 
 
-_split_difference = fused(lambda r, a, b, epsilon: _split_sum(r, a, -b, epsilon), reduce=_split_sum.reducers)
+@fused(reduce=(None, None, "total"))
+def _split_masked(relevance: Value, a: Value, b: Value, sign: Value, epsilon: Value) -> Value:
+    """The same for ``a + sign * b``, where an infinite term is a mask: its share is 0, not 0 * infinity."""
+    s, absorbed = stabilized(relevance, a + sign * b, epsilon)
+    return where(abs(a) == math.inf, 0, a) * s, where(abs(b) == math.inf, 0, sign * b) * s, absorbed
 
 
 class Add(Elementwise):
@@ -28,7 +34,10 @@ class Add(Elementwise):
         return grad, grad
 
     def relevance(self, call: Call, relevance: Tensor, config: LRPRuleConfig) -> Shares:
-        to_a, to_b, absorbed = _split_sum(relevance, *call.inputs, config.stabilizer)
+        if all(call.wanted):
+            to_a, to_b, absorbed = _split_sum(relevance, *call.inputs, config.stabilizer)
+        else:
+            to_a, to_b, absorbed = _split_masked(relevance, *call.inputs, 1, config.stabilizer)
         call.book(stabilizer=absorbed)
         return to_a, to_b
 
@@ -43,7 +52,7 @@ class Subtract(Elementwise):
         return grad, -grad if call.wanted[1] else None
 
     def relevance(self, call: Call, relevance: Tensor, config: LRPRuleConfig) -> Shares:
-        to_a, to_b, absorbed = _split_difference(relevance, *call.inputs, config.stabilizer)
+        to_a, to_b, absorbed = _split_masked(relevance, *call.inputs, -1, config.stabilizer)
         call.book(stabilizer=absorbed)
         return to_a, to_b
 

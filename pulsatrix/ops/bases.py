@@ -7,7 +7,7 @@ from typing import Any
 
 from pulsatrix.backends import Array, DeviceBackend
 from pulsatrix.backends.formula import emit
-from pulsatrix.core import Call, Fused, LRPRule, LRPRuleConfig, Op, Shares, Tensor, fused
+from pulsatrix.core import ALL_RULES, Call, Fused, LRPRule, LRPRuleConfig, Op, Shares, Tensor, fused
 
 
 class Elementwise(Op):
@@ -34,7 +34,7 @@ class Routing(Op):
         return self.backward(Call(call.node, call.backend, [True] * len(call.wanted)), relevance)
 
     def lrp_rules(self, signals: Sequence[bool]) -> Collection[LRPRule]:
-        return LRPRule  # every rule does the same here
+        return ALL_RULES  # every rule does the same here
 
 
 class PassThrough(Op):
@@ -46,7 +46,7 @@ class PassThrough(Op):
         return relevance, *[None] * (len(call.wanted) - 1)
 
     def lrp_rules(self, signals: Sequence[bool]) -> Collection[LRPRule]:
-        return LRPRule  # every rule does the same here
+        return ALL_RULES  # every rule does the same here
 
 
 def unary_primitive(name: str) -> Callable[[Any], Any]:

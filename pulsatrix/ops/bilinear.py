@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Hashable, Sequence
 
 from pulsatrix.backends import Shape
-from pulsatrix.core import Call, LRPRule, LRPRuleConfig, Op, Shares, Tensor
+from pulsatrix.core import ALL_RULES, Call, LRPRule, LRPRuleConfig, Op, Shares, Tensor
 from pulsatrix.ops.affine import RULES, Layer
 from pulsatrix.ops.splitting import ratio
 
@@ -53,7 +53,7 @@ class Bilinear(Op):
         return [*shares, bias[0] * self._per_channel(s) if to_bias[0] else None] if bias else shares
 
     def lrp_rules(self, signals: Sequence[bool]) -> Collection[LRPRule]:
-        return LRPRule if _is_affine(signals) else (LRPRule.EPSILON,)
+        return ALL_RULES if _is_affine(signals) else (LRPRule.EPSILON,)
 
     def along_channels(self, values: Tensor) -> Tensor:
         """One value per output channel, shaped to broadcast against the result."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pulsatrix.core import Tensor, generator, wrap
+from pulsatrix.core import Tensor, generator, mode, wrap
 from pulsatrix.ops.conversion import floats
 
 
@@ -15,9 +15,12 @@ def checked_probability(p: float) -> float:
 
 
 def dropout(x: Any, p: float = 0.5) -> Tensor:
-    """Zero each element with probability ``p``, and scale the others so that the mean stays the same."""
+    """Zero each element with probability ``p``, and scale the others so that the mean stays the same.
+
+    In a model that is being explained, it does nothing.
+    """
     (x,), p = floats(x), checked_probability(p)
-    if p == 0:
+    if p == 0 or mode.inference:
         return x
     draw = wrap(x.backend.uniform(x.shape, int(generator().integers(2**63))), x.backend)
     return x * (draw >= p) * (1 / (1 - p) if p < 1 else 0)

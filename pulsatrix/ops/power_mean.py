@@ -23,7 +23,8 @@ def _term(x: Value, scale: Value, p: Value) -> Value:
     return where((x == 0) & (scale == 0), 1, x / scale) ** p
 
 
-_mean_term = fused(_term, reduce="mean")
+# The forward rule is never recorded, so it can say ``x == scale``, which also covers an infinite scale.
+_mean_term = fused(lambda x, scale, p: where(x == scale, 1, x / scale) ** p, reduce="mean")
 _sum_of_terms = fused(_term, reduce="sum")
 _root = fused(lambda mean, scale, p: scale * mean ** (1 / p))
 

@@ -24,11 +24,11 @@ class MatMul(Bilinear):
     def __init__(self, swap_a: bool = False, swap_b: bool = False) -> None:
         self.swap_a, self.swap_b = swap_a, swap_b
 
-    def forward(self, backend: DeviceBackend, /, a: Array, b: Array) -> Array:
+    def forward(self, backend: DeviceBackend, /, a: Array, b: Array, bias: Array | None = None) -> Array:
         a, b = _swapped(a) if self.swap_a else a, _swapped(b) if self.swap_b else b
         if a.shape[-1] != b.shape[-2]:
             raise ValueError(f"the inner sizes differ, {a.shape[-1]} and {b.shape[-2]}")
-        return backend.matmul(a, b)
+        return backend.matmul(a, b, bias)
 
     def to_first(self, message: Tensor, first: Tensor, second: Tensor) -> Tensor:
         if self.swap_a:
@@ -39,6 +39,12 @@ class MatMul(Bilinear):
         if self.swap_b:
             return MatMul(True, self.swap_a)(message, first)
         return MatMul(not self.swap_a, False)(first, message)
+
+    def yields_channels(self, shape: Shape) -> bool:
+        return len(shape) == 2 and not self.swap_b
+
+    def along_outputs(self, values: Tensor) -> Tensor:
+        return values.flatten()
 
 
 class Linear(Bilinear):

@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from pulsatrix.backends.formula import emit
-from pulsatrix.core import Call, Fused, Shares, Sign, Tensor, Value, fused
+from pulsatrix.core import Call, Fused, Shares, Sign, Tensor, Value, as_tensor, fused
 from pulsatrix.ops.bases import Elementwise, Routing, binary_primitive
 
 
@@ -80,13 +82,16 @@ class Clip(Elementwise, Routing):
         return _clip_shares(grad, *call.inputs)
 
 
-where, maximum, minimum = Where(), Maximum(), Minimum()
+where: Where = Where()
+maximum: Maximum = Maximum()
+minimum: Minimum = Minimum()
 
 
 def clip(x: Any, low: Any = None, high: Any = None) -> Tensor:
     """Limit ``x`` to [low, high]. A value exactly on a bound keeps its gradient."""
     if low is None or high is None:
         # An infinite bound would turn integers into floats.
+        x = as_tensor(x) if isinstance(x, list | tuple | np.ndarray) else x
         farthest = 2**63 - 1 if isinstance(x, Tensor) and x.dtype.kind == "i" else math.inf
         low, high = -farthest if low is None else low, farthest if high is None else high
     return Clip()(x, low, high)

@@ -86,8 +86,8 @@ def swapaxes(x: Any, first: int, second: int) -> Tensor:
     return Transpose(tuple(axes))(x)
 
 
-def broadcast_to(x: Any, shape: Sequence[int]) -> Tensor:
-    x = as_tensor(x)
+def broadcast_to(x: Any, shape: int | Sequence[int]) -> Tensor:
+    x, shape = as_tensor(x), (shape,) if isinstance(shape, int) else shape
     return x if x.shape == shape else Broadcast(shape)(x)
 
 
