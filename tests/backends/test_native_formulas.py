@@ -1,0 +1,109 @@
+"""The native machine against NumPy's reading of the same program."""
+
+import numpy as np
+import pytest
+from kernel_checks import THREADS, agree, each_dtype, each_set, relaid, whole_numbers
+
+import pulsatrix as px
+from pulsatrix.backends.formula import PREDICATES, PRIMITIVES, REDUCERS, Formula, emit
+
+pytestmark = [each_set, each_dtype]
+
+BINARY = PREDICATES | {"add", "subtract", "multiply", "divide", "power", "maximum", "minimum"}
+
+
+def special_values(dtype):
+    info = np.finfo(dtype)
+    sizes = [0, info.smallest_subnormal, info.tiny, 1e-20, 1e-4, 0.5, 1, 2, 3, 3.5, 20, 88, 100, 709, 1e4, 1e20]
+    sizes = np.array([*sizes, info.max, np.inf], dtype)
+    return np.concatenate([sizes, -sizes, np.array([np.nan], dtype)])
+
+
+def tolerances(dtype):
+    """Rounding error only. Results too small to be normal numbers may be flushed to zero."""
+    return {"rtol": 64 * np.finfo(dtype).eps, "atol": 2 * np.finfo(dtype).tiny, "counts": [1]}
+
+
+@pytest.mark.parametrize("name", sorted(PRIMITIVES - BINARY - {"where"}))
+def test_unary_primitives(native, dtype, name, rng):
+    formula = Formula(lambda x: emit(name, x))
+    agree(native, "run", formula, rng.uniform(-3, 3, 1031).astype(dtype), **tolerances(dtype))
+    agree(native, "run", formula, special_values(dtype), **tolerances(dtype))
+
+
+@pytest.mark.parametrize("name", sorted(BINARY))
+def test_binary_primitives(native, dtype, name):
+    formula, values, options = Formula(lambda a, b: emit(name, a, b)), special_values(dtype), tolerances(dtype)
+    if name == "power":  # exp(b * log(a)) magnifies rounding by the size of its exponent
+        options["rtol"] = 2 * np.log(np.finfo(dtype).max) * np.finfo(dtype).eps
+    a, b = (np.ascontiguousarray(x) for x in np.meshgrid(values, values))
+    agree(native, "run", formula, a, b, **options)
+    for number in values.tolist():
+        # NumPy takes a square root for the number 0.5, which differs from its own power at minus infinity.
+        others = values[values != -np.inf] if name == "power" and number == 0.5 else values
+        agree(native, "run", formula, others, number, **options)
+        agree(native, "run", formula, number, values, **options)
+
+
+def test_where_selects_without_mixing(native, dtype):
+    values = special_values(dtype)
+    formula = Formula(lambda condition, a, b: emit("where", condition, a, b))
+    agree(native, "run", formula, values[:, None, None], values[:, None], values)
+    agree(native, "run", formula, values > 0, values, 2.0)
+
+
+@pytest.mark.parametrize("size", [0, 1, 15, 16, 17, 511, 512, 513, 70_001])
+def test_several_results_across_blocks_and_threads(native, dtype, size, rng):
+    def function(a, b, scale):
+        shared = a * b + scale
+        return shared, shared, a, 2.0, a < b, px.maximum(shared, 0) - a * a, shared
+
+    formula = Formula(function, (None, None, None, None, None, "sum", "total"))
+    agree(native, "run", formula, *whole_numbers(rng, (2, size), dtype), 3, axes=(0,))
+
+
+@pytest.mark.parametrize("reducer", [None, *sorted(REDUCERS)])
+def test_reducers_over_random_axes_and_layouts(native, dtype, reducer, rng):
+    formula = Formula(lambda a, b: a * b, reducer)
+    large = [(3, 70_001), (70_001, 3), (5, 37, 29, 31), (300, 515)]
+    for trial, shape in enumerate([*large, *(rng.choice([1, 2, 3, 7, 18], i % 5) for i in range(60))]):
+        a = whole_numbers(rng, shape, dtype) if reducer == "mean" else np.asarray(rng.normal(size=shape), dtype)
+        a = np.asarray(1 + a / 1000 if reducer == "prod" else a)
+        b = rng.choice(np.array([-1, 1], dtype), [size if rng.random() < 0.5 else 1 for size in shape])
+        axes = tuple(axis for axis in range(len(shape)) if rng.random() < 0.5)
+        counts = THREADS if trial < len(large) else [1]
+        options = {"counts": counts, "rtol": max(2 * np.finfo(dtype).eps, 1e-11), "atol": 1e-10}
+        agree(native, "run", formula, relaid(rng, a), np.asarray(b), axes=axes, keepdims=trial % 2 == 0, **options)
+
+
+@pytest.mark.parametrize("reducer", sorted(REDUCERS))
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+def test_reducers_keep_values_that_are_not_finite(native, dtype, reducer, special):
+    x = np.ones((300, 515), dtype)
+    x[0, 0] = x[150, 77] = x[-1, -1] = special
+    for axes in [(0,), (1,), (0, 1)]:
+        agree(native, "run", Formula(lambda x: x, reducer), x, axes=axes, counts=[1, 3])
+
+
+@pytest.mark.parametrize("reducer", sorted(REDUCERS))
+def test_reducing_empty_arrays(native, dtype, reducer):
+    formula, x = Formula(lambda x: x, reducer), np.ones((0, 3), dtype)
+    agree(native, "run", formula, x, axes=(1,))
+    if reducer in ("max", "min"):
+        with pytest.raises(ValueError, match="empty"):
+            native.run(formula, x, axes=(0,))
+    else:
+        agree(native, "run", formula, x, axes=(0,))
+
+
+def test_sums_do_not_lose_small_terms(native, dtype):
+    x = np.ones(4097, dtype)
+    x[0] = 2**24
+    assert native.run(Formula(lambda x: x, "sum"), x, axes=(0,)) == 2**24 + 4096
+
+
+@pytest.mark.parametrize("other", [bool, np.int64, np.float32, np.float64])
+def test_mixed_dtypes(native, dtype, other, rng):
+    formula, b = Formula(lambda a, b: a * b + 1), whole_numbers(rng, (33, 1), dtype, 0.3).astype(other)
+    for a in (whole_numbers(rng, (33, 19), dtype), b, 2, 2.5):
+        agree(native, "run", formula, a, b, counts=[1])

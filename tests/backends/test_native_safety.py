@@ -1,0 +1,88 @@
+"""The kernels under bad arguments, forks and Python's threads."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from kernel_checks import REFERENCE, NativeBackend, each_set, kernels, run_python, threads, whole_numbers
+
+import pulsatrix as px
+from pulsatrix.backends.window import Window
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_argument_crashes_a_kernel(seed):
+    run_python(str(Path(__file__).with_name("misuse_kernels.py")), str(seed), "200")
+
+
+@pytest.mark.parametrize("kind", ["InstructionSet", "Machine", "Packed"])
+def test_a_handle_cannot_be_constructed_from_python(kind):
+    with pytest.raises(TypeError):
+        getattr(kernels, kind)()
+
+
+def test_a_read_only_output_is_refused_and_left_alone():
+    out = np.zeros((2, 2))
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        kernels.multiply(kernels.instruction_sets()[0], np.ones((2, 2)), np.ones((2, 2)), out, 0, None)
+    assert not out.any()
+
+
+@pytest.mark.parametrize("count", [0, -1, 1025])
+def test_thread_counts_out_of_range_are_refused(count):
+    with pytest.raises(ValueError, match="between 1 and 1024"):
+        kernels.set_num_threads(count)
+
+
+def test_an_unknown_instruction_set_lists_the_known_ones():
+    with pytest.raises(ValueError, match="baseline"):
+        NativeBackend("mmx")
+
+
+@each_set
+def test_a_pickled_backend_keeps_its_instruction_set(native):
+    assert pickle.loads(pickle.dumps(native)).instruction_set == native.instruction_set
+
+
+def test_a_forked_child_and_its_parent_both_go_on_computing():
+    script = """
+import os, signal, numpy as np, pulsatrix as px
+px.set_num_threads(3)
+a = np.ones((200, 200), "f")
+works = lambda: (px.get_backend("native").matmul(a, a) == 200).all()
+for _ in range(5):
+    assert works()
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(0 if works() else 1)
+    assert os.waitpid(child, 0)[1] == 0
+assert works()
+"""
+    run_python("-c", script)
+
+
+@each_set
+def test_eight_python_threads_share_a_backend(native, rng):
+    window, formula = Window.of(3, 1, 1), px.fused(lambda x: px.maximum(x, 0) * 2, reduce="sum")
+    filters = whole_numbers(rng, (40, 32, 3, 3), "f")
+    batches = [whole_numbers(rng, (1, 32, 30, 30 + i), "f", i / 8) for i in range(8)]
+
+    def compute(backend, images):
+        maxima, _ = backend.max_pool(backend.convolve(images, filters, None, window, 1), window)
+        return backend.run(formula, maxima, axes=(3,))
+
+    with threads(3), ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda images: compute(native, images), batches * 8))
+    for result, expected in zip(results, [compute(REFERENCE, images) for images in batches] * 8, strict=True):
+        np.testing.assert_array_equal(result, expected)
+
+
+def test_a_view_keeps_its_block_from_being_reused():
+    view = kernels.empty((1 << 16,), np.dtype("f"))[5:]
+    view[:] = 1
+    for _ in range(4):
+        kernels.empty((1 << 16,), np.dtype("f"))[:] = 2
+    assert (view == 1).all()
