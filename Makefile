@@ -1,0 +1,48 @@
+# Every target sets up what it needs. Choose the interpreter with `make PYTHON=python3.12 ...`.
+PYTHON ?= python3
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
+
+.PHONY: test demo lint test-toolchain test-hub test-peers benchmark
+
+test: .venv/installed
+	.venv/bin/python -m pytest
+
+demo: .venv/installed
+	mkdir -p build/demo
+	cp "$$(.venv/bin/python -c 'import matplotlib; print(matplotlib.get_data_path())')/sample_data/grace_hopper.jpg" build/demo/
+	.venv/bin/pulsatrix explain build/demo/grace_hopper.jpg
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+test-toolchain: .venv/installed
+	.venv/bin/python -m pytest -m toolchain
+
+test-hub: .venv/installed
+	.venv/bin/python -m pytest -m "hub and not peers"
+
+test-peers: .venv-peers/installed
+	.venv-peers/bin/python -m pytest -m peers
+
+benchmark: .venv-peers/installed
+	.venv-peers/bin/python -m benchmarks
+
+# The installs are editable: Python comes from the checkout, and the compiled module from the environment.
+.venv/installed: $(BUILD_INPUTS)
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable ".[test,lint]"
+	touch $@
+
+.venv-peers/installed: .venv-peers/peers $(BUILD_INPUTS)
+	.venv-peers/bin/python -m pip install --quiet --editable ".[test]"
+	touch $@
+
+# Zennit asks for Python 3.11.11, and runs on earlier releases of 3.11 too.
+.venv-peers/peers: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	.venv-peers/bin/python -m pip install --quiet --no-deps --ignore-requires-python zennit==1.0.0
+	touch $@
