@@ -23,6 +23,13 @@ def test_a_handle_cannot_be_constructed_from_python(kind):
         getattr(kernels, kind)()
 
 
+@pytest.mark.xfail(reason="__new__ gives an uninitialised handle, which crashes when it is used", strict=True)
+@pytest.mark.parametrize("kind", [kernels.InstructionSet, kernels.Machine, kernels.Packed])
+def test_a_handle_cannot_be_left_uninitialised(kind):
+    with pytest.raises(TypeError):
+        kind.__new__(kind)
+
+
 def test_a_read_only_output_is_refused_and_left_alone():
     out = np.zeros((2, 2))
     out.flags.writeable = False
