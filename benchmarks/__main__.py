@@ -74,7 +74,9 @@ def main():
         rows += [(f"{case.name}, peak memory", ours["mib"], peer["mib"], "MiB", case.memory)] * bool(case.memory)
         for name, mine, theirs, unit, target in rows:
             missed |= theirs / mine < target
-            print(f"| {name} | {mine:.4g} {unit} | {theirs:.4g} {unit} | {theirs / mine:.1f}x | {target}x |", flush=True)
+            print(
+                f"| {name} | {mine:.4g} {unit} | {theirs:.4g} {unit} | {theirs / mine:.1f}x | {target}x |", flush=True
+            )
     return int(missed)
 
 

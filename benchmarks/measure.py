@@ -21,6 +21,8 @@ def median_seconds(call, budget=1.5):
 
 if __name__ == "__main__":
     module, _, function = sys.argv[1].rpartition(".")
-    seconds = median_seconds(getattr(importlib.import_module(f"benchmarks.{module}"), function)(**json.loads(sys.argv[2])))
+    seconds = median_seconds(
+        getattr(importlib.import_module(f"benchmarks.{module}"), function)(**json.loads(sys.argv[2]))
+    )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(json.dumps({"seconds": seconds, "mib": peak}))

@@ -19,7 +19,10 @@ def explain_cnn(**options):
     x, weights = cnn(**options)
     layers = []
     for weight in weights:
-        layers += [px.nn.Conv2DModule(*weight.shape[1::-1], weight.shape[2:], padding=1, bias=False), px.nn.ReluModule()]
+        layers += [
+            px.nn.Conv2DModule(*weight.shape[1::-1], weight.shape[2:], padding=1, bias=False),
+            px.nn.ReluModule(),
+        ]
         layers[-2].weight.assign(weight)
     net = px.nn.SequentialModule([*layers, px.nn.AdaptiveAvgPool2DModule(1), px.nn.FlattenModule()])
     return lambda: px.explain(net, x, method=px.LRP.epsilon_plus()).values.numpy()

@@ -85,11 +85,8 @@ py::array allocate(const py::dtype& dtype, const Sizes& shape, Sizes strides) {
 }
 
 void* scratch(Index bytes) {
-    struct alignas(64) Line {
-        char bytes[64];
-    };
-    thread_local std::vector<Line> lines;
-    if (Index(lines.size()) * 64 < bytes) lines.resize(ceil_div(bytes, 64));
+    thread_local std::vector<CacheLine> lines;
+    if (Index(lines.size()) * cache_line < bytes) lines.resize(ceil_div(bytes, cache_line));
     return lines.data();
 }
 

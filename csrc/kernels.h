@@ -46,13 +46,30 @@ enum class Opcode {
 
 enum class Reducer { none, sum, mean, prod, max, min, total };
 
-constexpr Index max_lanes = 16;  // of any vector
+constexpr Index cache_line = 64;  // bytes
+constexpr Index max_lanes = 16;   // values in a cache line, at most
 
-// A block of values; or, if `uniform`, one vector that stands for them all.
+// A block of values; or, if `uniform`, one cache line that stands for them all.
 template <class T>
 struct Operand {
     const T* data;
     bool uniform;
+};
+
+// One instruction's work on a block.
+template <class T>
+struct Work {
+    T* out;
+    const Operand<T>* operands[3];
+    Index count;           // rounded up to whole cache lines
+    const void* upcoming;  // as much memory again, to fetch meanwhile
+};
+
+// Dense values to reduce: element (i, j) goes into totals[i * row_step + j * column_step].
+template <class T>
+struct Matrix {
+    const T* values;
+    Index rows, columns, row_step, column_step;
 };
 
 // A piece of out = A B. Row i of A is a[a_rows[i] + a_columns[k]], which fits any strided view: in particular
@@ -81,11 +98,10 @@ struct Tap {
 
 template <class T>
 struct Kernels {
-    Index lanes, panel, tile_rows;
-    // `count` is rounded up to whole vectors.
-    void (*apply)(Opcode, T* out, const Operand<T>* operands, Index count);
-    // Reduce a matrix of values: element (i, j) goes into totals[i * row_step + j * column_step].
-    void (*reduce)(Reducer, double* totals, Index row_step, Index column_step, const T* values, Index rows, Index columns);
+    Index panel, tile_rows;
+    void (*apply)(Opcode, const Work<T>&);
+    void (*accumulate)(Reducer, double* totals, const Matrix<T>&);  // sums and products
+    void (*find_extremes)(Reducer, T* totals, const Matrix<T>&);
     // Pack `columns` columns of B into panels. Returns whether every value is finite.
     bool (*pack)(T* panels, Index panel_stride, const T* b, const Index* rows, Index depth, Index step, Index columns);
     void (*multiply)(const Block<T>&);

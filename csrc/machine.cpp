@@ -32,9 +32,7 @@ struct Argument {
     const py::ssize_t *shape, *strides;
 };
 
-double identity(Reducer reducer) {
-    return reducer == Reducer::prod ? 1 : reducer == Reducer::max ? -INFINITY : reducer == Reducer::min ? INFINITY : 0;
-}
+bool is_extreme(Reducer reducer) { return reducer == Reducer::max || reducer == Reducer::min; }
 
 // Copy a matrix between two strided layouts, converting its values.
 template <class To, class From>
@@ -167,7 +165,7 @@ private:
         Index count = 1;
         for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
             if (is_kept(*axis)) stride(*axis, port) = count, count = times(count, shape[*axis]);
-            else require(shape[*axis] || (reducer != Reducer::max && reducer != Reducer::min), "an empty axis has no extreme");
+            else require(shape[*axis] || !is_extreme(reducer), "an empty axis has no extreme");
         }
         Sizes own_shape, own_strides;
         for (Index axis = 0; axis < Index(shape.size()); ++axis) {
@@ -212,30 +210,46 @@ private:
         bool shared = true;
         for (Index r = 0; r < Index(outputs.size()); ++r) shared = shared && is_apart(r);
         if (!shared) parts = std::clamp<Index>(size / (4 * total_count + 1), 1, parts);
-        const Index copies = shared ? 1 : parts, spacing = total_count + 16;  // no two threads write to one cache line
-        std::vector<double> totals(total_count ? copies * spacing : 0);
-        const auto each_reduced = [&](auto function) {
-            for (size_t r = 0; r < outputs.size(); ++r) {
-                if (machine.results[r].reducer != Reducer::none) function(machine.results[r].reducer, outputs[r], totals.data() + outputs[r].first_total);
-            }
-        };
-        if (total_count) each_reduced([&](Reducer reducer, const Output& output, double* first) {
-            for (Index copy = 0; copy < copies; ++copy) std::fill_n(first + copy * spacing, output.size, identity(reducer));
-        });
+        const Index copies = shared ? 1 : parts, spacing = ceil_div(total_count, max_lanes) * max_lanes;
+        std::vector<CacheLine> lines(copies * spacing * sizeof(double) / cache_line);  // none is shared by two threads
+        double* totals = reinterpret_cast<double*>(lines.data());
+        for (Index copy = 0; copy < copies; ++copy) start_totals(totals + copy * spacing);
         const auto part = [&](Index i) {
             const auto bound = [&](Index n) {
                 const Index at = shape[split] * n / parts;
                 return n < parts && shape[split] >= 16 * parts ? at / 16 * 16 : at;
             };
-            run_range(split, bound(i), bound(i + 1), totals.data() + (shared ? 0 : i * spacing));
+            run_range(split, bound(i), bound(i + 1), totals + (shared ? 0 : i * spacing));
         };
         if (size) parts > 1 ? parallel_for(parts, part) : part(0);
-        if (total_count) each_reduced([&](Reducer reducer, const Output& output, double* first) {
-            for (Index copy = 1; copy < copies; ++copy) machine.set.twice.reduce(reducer, first, 0, 1, first + copy * spacing, 1, output.size);
-            if (reducer == Reducer::total) *static_cast<double*>(output.data) = *first;
-            else if (reducer != Reducer::mean) std::copy_n(first, output.size, static_cast<T*>(output.data));
-            else for (Index i = 0; i < output.size; ++i) static_cast<T*>(output.data)[i] = T(first[i] / double(size / output.size));
-        });
+        finish_totals(totals, copies, spacing);
+    }
+
+    // Totals are doubles. Extremes are exact in T, and use the same room.
+    void start_totals(double* totals) const {
+        for (size_t r = 0; r < outputs.size(); ++r) {
+            const Reducer reducer = machine.results[r].reducer;
+            double* own = totals + outputs[r].first_total;
+            if (is_extreme(reducer)) std::fill_n(reinterpret_cast<T*>(own), outputs[r].size, T(reducer == Reducer::max ? -INFINITY : INFINITY));
+            else if (reducer != Reducer::none) std::fill_n(own, outputs[r].size, reducer == Reducer::prod ? 1.0 : 0.0);
+        }
+    }
+
+    void finish_totals(double* totals, Index copies, Index spacing) const {
+        for (size_t r = 0; r < outputs.size(); ++r) {
+            const Reducer reducer = machine.results[r].reducer;
+            if (reducer == Reducer::none) continue;
+            const Index count = outputs[r].size;
+            double* own = totals + outputs[r].first_total;
+            T *extremes = reinterpret_cast<T*>(own), *out = static_cast<T*>(outputs[r].data);
+            for (const double* other = own + spacing; other < own + copies * spacing; other += spacing) {
+                if (is_extreme(reducer)) kernels.find_extremes(reducer, extremes, {reinterpret_cast<const T*>(other), 1, count, 0, 1});
+                else machine.set.twice.accumulate(reducer, own, {other, 1, count, 0, 1});
+            }
+            if (is_extreme(reducer)) std::copy_n(extremes, count, out);
+            else if (reducer == Reducer::total) *static_cast<double*>(outputs[r].data) = *own;
+            else for (Index i = 0; i < count; ++i) out[i] = T(reducer == Reducer::mean ? own[i] / double(size / count) : own[i]);
+        }
     }
 
     // The loop: over the outer axes, then over tiles of the two innermost.
@@ -245,7 +259,7 @@ private:
         const Index height = extent(ndim - 2), width = extent(ndim - 1);
         if (begin == end) return;
         Index outer = 1, tile_height = std::max<Index>(block_size / width, 1);
-        if (tile_height > max_lanes) tile_height -= tile_height % max_lanes;  // whole vectors, read in place
+        if (tile_height > max_lanes) tile_height -= tile_height % max_lanes;  // whole cache lines, read in place
         for (Index axis = 0; axis < ndim - 2; ++axis) outer *= extent(axis);
 
         Registers registers{static_cast<T*>(scratch(machine.slots * block_size * Index(sizeof(T)))), std::vector<Operand<T>>(machine.values), Sizes(3 * ports, PTRDIFF_MIN)};
@@ -289,11 +303,11 @@ private:
         bool is_dense(Index port) const { return across[port] == 1 && (rows == 1 || down[port] == columns); }
     };
 
-    void load(Registers& registers, const Tile& tile, int port, bool whole_vectors) const {
+    void load(Registers& registers, const Tile& tile, int port, bool whole_lines) const {
         const Argument& argument = arguments[port];
         const Index offset = tile.offsets[port], down = tile.down[port], across = tile.across[port];
         if (argument.kind == Kind::number) return;
-        if (argument.kind == (sizeof(T) == 4 ? Kind::float32 : Kind::float64) && whole_vectors && tile.is_dense(port)) {
+        if (argument.kind == (sizeof(T) == 4 ? Kind::float32 : Kind::float64) && whole_lines && tile.is_dense(port)) {
             registers.values[port] = {reinterpret_cast<const T*>(argument.data) + offset, false};
             return;
         }
@@ -311,18 +325,32 @@ private:
         else from(reinterpret_cast<const unsigned char*>(argument.data));
     }
 
+    // The next tile of the next port that streams through memory. Each step fetches one, while it computes.
+    const void* upcoming(const Tile& tile, Index& port, const void* otherwise) const {
+        for (; port < ports; ++port) {
+            const Index r = port - machine.arity, next = tile.offsets[port] + tile.rows * tile.columns;
+            if (!tile.is_dense(port) || (!tile.down[port] && shape[shape.size() - 2] > 1)) continue;
+            if (r >= 0 && machine.results[r].reducer != Reducer::none) continue;
+            const char* data = r < 0 ? arguments[port].data : static_cast<const char*>(outputs[r].data);
+            return ++port, data + next * Index(sizeof(T));
+        }
+        return otherwise;
+    }
+
     void run_tile(Registers& registers, const Tile& tile, double* totals) const {
         const Index count = tile.rows * tile.columns;
-        const bool whole_vectors = count % kernels.lanes == 0;
-        for (int port = 0; port < machine.arity; ++port) load(registers, tile, port, whole_vectors);
+        const bool whole_lines = count % (cache_line / Index(sizeof(T))) == 0;
+        for (int port = 0; port < machine.arity; ++port) load(registers, tile, port, whole_lines);
+        Index streamed = 0;
         for (const Machine::Step& step : machine.steps) {
-            Operand<T> operands[3];
+            Work<T> work{};
             bool uniform = true;
-            for (int i = 0; i < step.arity; ++i) operands[i] = registers.values[step.operands[i]], uniform &= operands[i].uniform;
+            for (int i = 0; i < step.arity; ++i) uniform &= (work.operands[i] = &registers.values[step.operands[i]])->uniform;
             const Index port = machine.arity + step.result;
-            const bool in_place = step.result >= 0 && !uniform && whole_vectors && tile.is_dense(port);
+            const bool in_place = step.result >= 0 && !uniform && whole_lines && tile.is_dense(port);
             T* out = in_place ? static_cast<T*>(outputs[step.result].data) + tile.offsets[port] : registers.slot(step.slot);
-            kernels.apply(step.opcode, out, operands, uniform ? 1 : count);
+            work.out = out, work.count = uniform ? 1 : count, work.upcoming = uniform ? out : upcoming(tile, streamed, out);
+            kernels.apply(step.opcode, work);
             registers.values[step.value] = {out, uniform};
         }
         for (size_t r = 0; r < outputs.size(); ++r) {
@@ -332,7 +360,10 @@ private:
             T repeated[block_size];
             if (registers.values[value].uniform) std::fill_n(repeated, count, *values), values = repeated;
             if (reducer != Reducer::none) {
-                kernels.reduce(reducer, totals + outputs[r].first_total + offset, down, across, values, tile.rows, tile.columns);
+                const Matrix<T> matrix{values, tile.rows, tile.columns, down, across};
+                double* own = totals + outputs[r].first_total;
+                if (is_extreme(reducer)) kernels.find_extremes(reducer, reinterpret_cast<T*>(own) + offset, matrix);
+                else kernels.accumulate(reducer, own + offset, matrix);
             } else if (is_boolean) {
                 copy(static_cast<bool*>(outputs[r].data) + offset, down, across, values, tile.columns, 1, tile.rows, tile.columns);
             } else if (T* out = static_cast<T*>(outputs[r].data) + offset; out != values) {

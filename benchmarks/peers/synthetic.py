@@ -22,7 +22,9 @@ def zennit_cnn(channels_last=0, **options):
     def run(_keep_hooks_alive=composite):
         leaf = x.detach().requires_grad_()
         scores = net(leaf)
-        return torch.autograd.grad(scores, leaf, scores.detach() * nn.functional.one_hot(scores.argmax(1), scores.shape[1]))
+        return torch.autograd.grad(
+            scores, leaf, scores.detach() * nn.functional.one_hot(scores.argmax(1), scores.shape[1])
+        )
 
     return run
 

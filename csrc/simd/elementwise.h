@@ -16,9 +16,6 @@ template <class V> XSIMD_INLINE V minimum(V a, V b) { return xsimd::select(a < b
 
 template <class V>
 XSIMD_INLINE V power(V a, V b) {
-    if (xsimd::all(a > V(0) && a < V(INFINITY) && b == b) && xsimd::all(xsimd::abs(b) < V(INFINITY))) {
-        return xsimd::exp(b * xsimd::log(a));
-    }
     const V size = xsimd::abs(a), exponent = b * logarithm(size, xsimd::log(size));
     const V magnitude = xsimd::select(b == V(0) || size == V(1), V(1), keep_nan(exponent, xsimd::exp(exponent)));
     const auto whole = xsimd::floor(b) == b, odd = whole && xsimd::floor(b * V(0.5)) * V(2) != b;
@@ -27,28 +24,40 @@ XSIMD_INLINE V power(V a, V b) {
 }
 
 template <int arity, class T, class Function>
-void map(T* out, const Operand<T>* operands, Index count, Function function) {
-    const T *a = operands[0].data, *b = operands[arity > 1].data, *c = operands[arity > 2 ? 2 : 0].data;
-    // Masking the position with zero keeps a uniform operand on its one vector.
-    const Index in_a = operands[0].uniform - 1, in_b = operands[arity > 1].uniform - 1;
-    const Index in_c = operands[arity > 2 ? 2 : 0].uniform - 1;
-#pragma GCC unroll 2
-    for (Index i = 0; i < count; i += lanes<T>) {
-        function(load(a + (i & in_a)), load(b + (i & in_b)), load(c + (i & in_c))).store_unaligned(out + i);
+void map(const Work<T>& work, Function function) {
+    const Operand<T>*first = work.operands[0], *second = work.operands[arity > 1], *third = work.operands[arity - 1];
+    const T *a = first->data, *b = second->data, *c = third->data;
+    constexpr Index line = cache_line / sizeof(T);
+    const Index a_step = first->uniform ? 0 : line, b_step = second->uniform ? 0 : line, c_step = third->uniform ? 0 : line;
+    const char* upcoming = static_cast<const char*>(work.upcoming);
+    for (T *out = work.out, *end = out + work.count; out < end; out += line, a += a_step, b += b_step, c += c_step) {
+        __builtin_prefetch(upcoming, 0, 2), upcoming += cache_line;
+#pragma GCC unroll 4
+        for (Index i = 0; i < line; i += lanes<T>) function(load(a + i), load(b + i), load(c + i)).store_unaligned(out + i);
     }
 }
 
-// Multiplying is both faster and more exact than exp(b log a). Returns false if the exponent does not allow it.
+// A power with one exponent throughout. Returns false if it has no shortcut.
 template <class T>
-bool simple_power(T* out, const Operand<T>* operands, Index count) {
+bool uniform_power(const Work<T>& work) {
     using V = Vector<T>;
-    const T exponent = operands[1].data[0];
-    if (exponent == T(0.5)) return map<1>(out, operands, count, [](V a, V, V) { return xsimd::sqrt(a); }), true;
-    if (exponent == 1) return map<1>(out, operands, count, [](V a, V, V) { return a; }), true;
-    if (exponent == 2) return map<1>(out, operands, count, [](V a, V, V) { return a * a; }), true;
-    if (!(exponent >= -64 && exponent <= 64) || exponent != T(int(exponent))) return false;
+    const T exponent = work.operands[1]->data[0];
+    if (exponent == T(0.5)) return map<1>(work, [](V a, V, V) { return xsimd::sqrt(a); }), true;
+    if (exponent == 1) return map<1>(work, [](V a, V, V) { return a; }), true;
+    if (exponent == 2) return map<1>(work, [](V a, V, V) { return a * a; }), true;
+    if (!(exponent >= -64 && exponent <= 64)) return false;
+    if (exponent != T(int(exponent))) {
+        // Two short loops overlap more of their iterations than one long one. Only -infinity needs help.
+        map<1>(work, [](V a, V, V) { return logarithm(a, xsimd::log(a)); });
+        const Operand<T> logarithms{work.out, false};
+        const V at_infinity(exponent > 0 ? INFINITY : 0);
+        return map<2>(Work<T>{work.out, {&logarithms, work.operands[0]}, work.count, work.out}, [=](V log, V a, V) {
+            return xsimd::select(a == V(-INFINITY), at_infinity, keep_nan(log, xsimd::exp(log * V(exponent))));
+        }), true;
+    }
+    // Multiplying is both faster and more exact than exp(b log a).
     const int whole = int(exponent);
-    map<1>(out, operands, count, [whole](V a, V, V) {
+    map<1>(work, [whole](V a, V, V) {
         V result(1);
         if (whole < 0) a = V(1) / a;
         for (int bits = whole < 0 ? -whole : whole; bits; bits >>= 1, a *= a) {
@@ -60,59 +69,62 @@ bool simple_power(T* out, const Operand<T>* operands, Index count) {
 }
 
 template <class T>
-void apply(Opcode opcode, T* out, const Operand<T>* operands, Index count) {
+void apply(Opcode opcode, const Work<T>& work) {
     using V = Vector<T>;
-    if (opcode == Opcode::power && operands[1].uniform && simple_power(out, operands, count)) return;
+    if (opcode == Opcode::power && work.operands[1]->uniform && uniform_power(work)) return;
     switch (opcode) {
 #define X(name, arity, expression) \
     case Opcode::name:             \
-        return map<arity>(out, operands, count, [](V a, [[maybe_unused]] V b, [[maybe_unused]] V c) { return V(expression); });
+        return map<arity>(work, [](V a, [[maybe_unused]] V b, [[maybe_unused]] V c) { return V(expression); });
         PULSATRIX_PRIMITIVES(X)
 #undef X
     }
 }
 
-// The compiler vectorises these loops, widening to double as it loads.
-template <class T, class Combine>
-void reduce_with(double* totals, Index row_step, Index column_step, const T* values, Index rows, Index columns,
-                 double identity, Combine combine) {
+// The low or high half of two vectors' worth of totals, loaded from values that may be narrower.
+template <class Total, int half, class T>
+XSIMD_INLINE Vector<Total> load_as(const T* values) {
+    if constexpr (sizeof(T) == sizeof(Total)) return load(values + half * lanes<T>);
+    else return xsimd::widen(load(values))[half];
+}
+
+template <class Total, class T, class Combine>
+void reduce(Total* totals, const Matrix<T>& matrix, Total identity, Combine combine) {
+    constexpr Index half = lanes<Total>, pair = 2 * half;
+    auto [values, rows, columns, row_step, column_step] = matrix;
     if (!row_step && !column_step) columns *= rows, rows = 1;
     for (; rows--; values += columns, totals += row_step) {
+        Index j = 0;
         if (column_step == 1) {
-            double* __restrict each = totals;
-            for (Index j = 0; j < columns; ++j) each[j] = combine(each[j], values[j]);
-        } else if (column_step) {
-            for (Index j = 0; j < columns; ++j) totals[j * column_step] = combine(totals[j * column_step], values[j]);
-        } else {
-            constexpr Index ways = 4 * lanes<double>;  // independent chains, to hide latency
-            double total = *totals;
-            Index j = 0;
-            if (columns >= 2 * ways) {
-                double partial[ways];
-                for (double& value : partial) value = identity;
-                for (; j + ways <= columns; j += ways) {
-#pragma GCC unroll 1
-                    for (Index k = 0; k < ways; ++k) partial[k] = combine(partial[k], values[j + k]);
-                }
-                for (double value : partial) total = combine(total, value);
+            for (; j + pair <= columns; j += pair) {
+                const auto low = load_as<Total, 0>(values + j), high = load_as<Total, 1>(values + j);
+                combine(load(totals + j), low).store_unaligned(totals + j);
+                combine(load(totals + j + half), high).store_unaligned(totals + j + half);
             }
-            for (; j < columns; ++j) total = combine(total, values[j]);
-            *totals = total;
+        } else if (!column_step && columns >= 2 * pair) {
+            Vector<Total> a(identity), b(identity), c(identity), d(identity);  // independent chains hide latency
+            for (; j + 2 * pair <= columns; j += 2 * pair) {
+                a = combine(a, load_as<Total, 0>(values + j)), c = combine(c, load_as<Total, 0>(values + j + pair));
+                b = combine(b, load_as<Total, 1>(values + j)), d = combine(d, load_as<Total, 1>(values + j + pair));
+            }
+            Total partial[half];
+            combine(combine(a, b), combine(c, d)).store_unaligned(partial);
+            for (Total value : partial) *totals = combine(*totals, value);
         }
+        for (; j < columns; ++j) totals[j * column_step] = combine(totals[j * column_step], Total(values[j]));
     }
 }
 
 template <class T>
-void reduce(Reducer reducer, double* totals, Index row_step, Index column_step, const T* values, Index rows, Index columns) {
-    const auto with = [&](double identity, auto combine) {
-        reduce_with(totals, row_step, column_step, values, rows, columns, identity, combine);
-    };
-    switch (reducer) {
-    case Reducer::prod: return with(1, [](double a, double b) { return a * b; });
-    case Reducer::max: return with(-INFINITY, [](double a, double b) { return b != b ? b : b > a ? b : a; });
-    case Reducer::min: return with(INFINITY, [](double a, double b) { return b != b ? b : b < a ? b : a; });
-    default: return with(0, [](double a, double b) { return a + b; });
-    }
+void accumulate(Reducer reducer, double* totals, const Matrix<T>& matrix) {
+    if (reducer == Reducer::prod) return reduce(totals, matrix, 1.0, [](auto a, auto b) { return a * b; });
+    reduce(totals, matrix, 0.0, [](auto a, auto b) { return a + b; });
+}
+
+template <class T>
+void find_extremes(Reducer reducer, T* totals, const Matrix<T>& matrix) {
+    if (reducer == Reducer::max) return reduce(totals, matrix, T(-INFINITY), [](auto a, auto b) { return maximum(a, b); });
+    reduce(totals, matrix, T(INFINITY), [](auto a, auto b) { return minimum(a, b); });
 }
 
 }  // namespace

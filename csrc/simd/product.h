@@ -118,14 +118,14 @@ __attribute__((noinline)) void sparse_rows(const Block<T>& shared, Index column,
     const T* const first = block.a + block.a_columns[0];
     const bool is_whole = block.accumulate && column + panels * panel<T> <= block.columns;
     // The weights that come next are fetched a few lines per row, while these are in use.
-    const Index lines = block.depth * panel<T> * Index(sizeof(T)) / 64, per_row = (lines + block.rows - 1) / block.rows;
+    const Index lines = block.depth * panel<T> * Index(sizeof(T)) / cache_line, per_row = (lines + block.rows - 1) / block.rows;
     const Index ahead = column + panels * panel<T> < block.columns
                             ? panels * block.panel_stride
                             : block.depth * panel<T> - column / panel<T> * block.panel_stride;
     for (Index row = 0, line = 0; row < block.rows; ++row) {
         for (const Index end = smaller(lines, line + per_row); line < end; ++line) {
             for (int p = 0; p < panels; ++p) {
-                __builtin_prefetch(reinterpret_cast<const char*>(b + p * block.panel_stride + ahead) + 64 * line, 0, 2);
+                __builtin_prefetch(reinterpret_cast<const char*>(b + p * block.panel_stride + ahead) + cache_line * line, 0, 2);
             }
         }
         const T* a = first + block.a_rows[row];

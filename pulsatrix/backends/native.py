@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pulsatrix.backends import _kernels
+import pulsatrix.backends._kernels as _kernels
 from pulsatrix.backends.base import Array, Axes, Shape
 from pulsatrix.backends.cache import derived
 from pulsatrix.backends.formula import Formula
@@ -99,7 +99,9 @@ class NativeBackend(NumpyBackend):
         if _is_depthwise(filters, groups):
             _kernels.depthwise(self._set, _channels_last(images), packed, _dense(bias), out, window, False)
         else:
-            _kernels.multiply(self._set, _windows(images, window, groups), packed, _by_group(out, groups), 1, _dense(bias))
+            _kernels.multiply(
+                self._set, _windows(images, window, groups), packed, _by_group(out, groups), 1, _dense(bias)
+            )
         return _channels_first(out)
 
     def convolve_transposed(self, outputs: Array, filters: Array, window: Window, groups: int, size: Pair) -> Array:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from pulsatrix import nn
+from pulsatrix.backends import get_backend
+from pulsatrix.core import Tensor, wrap
 
 #: Takes a tensor's name and its stored values, and gives the values in the layout that the module wants.
 Adapter = Callable[[str, np.ndarray], np.ndarray]
@@ -25,7 +27,7 @@ def load_weights(module: nn.Module, path: Path, adapt: Adapter) -> None:
         raise ValueError(f"{path} is not a valid safetensors file: {error}") from error
 
 
-class _LazyWeights(Mapping[str, np.ndarray]):
+class _LazyWeights(Mapping[str, Tensor]):
     """Reads each tensor when it is asked for, and keeps none."""
 
     def __init__(self, file: Any, adapt: Adapter) -> None:
@@ -33,12 +35,14 @@ class _LazyWeights(Mapping[str, np.ndarray]):
         # PyTorch's batch norm counts its training steps, which nothing here needs.
         self._names = [name for name in file.keys() if not name.endswith(".num_batches_tracked")]  # noqa: SIM118
 
-    def __getitem__(self, name: str) -> np.ndarray:
+    def __getitem__(self, name: str) -> Tensor:
         if name not in self:
             raise KeyError(name)
         if (dtype := self._file.get_slice(name).get_dtype()) not in ("F16", "F32", "F64"):
             raise ValueError(f"{name} is stored as {dtype}, which is not supported; save the weights as float32")
-        return self._adapt(name, self._file.get_tensor(name))
+        values = self._adapt(name, self._file.get_tensor(name))
+        # Nobody else holds this array, so the tensor can take it over.
+        return wrap(values.astype(np.float32, copy=False) if dtype == "F16" else values, get_backend("numpy"))
 
     def __contains__(self, name: object) -> bool:
         return name in self._names

@@ -22,11 +22,16 @@ class Buffer(Tensor):
 
     def assign(self, values: Any) -> None:
         """Take on new values of the same shape."""
-        if not isinstance(values, Tensor):
-            values = Tensor(values, self.backend, dtype=self.dtype)
+        values = self.converted(values)
         if values.shape != self.shape:
             raise ValueError(f"cannot assign values of shape {values.shape} to a tensor of shape {self.shape}")
-        self.array = values.detach().to(self.backend).astype(self.dtype).array
+        self.array = values.array
+
+    def converted(self, values: Any) -> Tensor:
+        """The values on this tensor's backend and in its dtype. A tensor cannot change, so it is not copied."""
+        if isinstance(values, Tensor):
+            return values.detach().to(self.backend).astype(self.dtype)
+        return Tensor(values, self.backend, dtype=self.dtype)
 
     def move(self, backend: BackendLike, dtype: Any) -> None:
         """Change backend, precision or both, where not ``None``. Integers keep their type."""

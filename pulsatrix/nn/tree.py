@@ -80,7 +80,7 @@ class ModuleTree:
         values = {}
         for name, target in targets.items():
             if name in state:
-                values[name] = value = Tensor(state[name], target.backend, dtype=target.dtype)
+                value = values[name] = target.converted(state[name])
                 if value.shape != target.shape:
                     problems.append(f"{name} has shape {value.shape}, not {target.shape}")
         if problems:

@@ -69,6 +69,7 @@ def _approximate_cdf(x: Value) -> Value:
 
 
 def _approximate_gelu_chain(grad: Value, x: Value) -> Value:
+    x = minimum(maximum(x, -30), 30)  # the slope is 0 or 1 beyond, and x * x could overflow
     cdf = _approximate_cdf(x)
     return grad * (cdf + cdf * (1 - cdf) * x * (_LINEAR + 3 * _CUBIC * x * x))
 

@@ -11,31 +11,30 @@ from pulsatrix.ops.reductions import Reduction
 from pulsatrix.ops.selection import minimum, where
 from pulsatrix.ops.splitting import stabilized
 
+# Dividing by the deciding magnitude makes every term at most 1, so they neither overflow nor all underflow.
 _largest = fused(lambda x: abs(x), reduce="max")
 _smallest = fused(lambda x: abs(x), reduce="min")
+_divisor = fused(lambda scale: where((scale > 0) & (scale < math.inf), scale, 1))
+_mean_term = fused(lambda x, divisor, p: (x / divisor) ** p, reduce="mean")
+_root = fused(lambda mean, divisor, p: divisor * mean ** (1 / p))
 
 
 def _term(x: Value, scale: Value, p: Value) -> Value:
-    """``(x / scale) ** p``, which is at most 1 and so neither overflows nor all underflows.
-
-    Where the scale is 0, the zeros count as 1: they decide the mean, and share it evenly.
-    """
+    """``(x / scale) ** p``. Where the scale is 0, the zeros count as 1: they decide the mean, and share it evenly."""
     return where((x == 0) & (scale == 0), 1, x / scale) ** p
 
 
-# The forward rule is never recorded, so it can say ``x == scale``, which also covers an infinite scale.
-_mean_term = fused(lambda x, scale, p: where(x == scale, 1, x / scale) ** p, reduce="mean")
 _sum_of_terms = fused(_term, reduce="sum")
-_root = fused(lambda mean, scale, p: scale * mean ** (1 / p))
+
+# For p > 0 a scale of 0 means a column of zeros, which is lifted to ones. That gives each a slope of 1 / n.
+_lifted = fused(lambda grad, y, scale, count: (grad / count, where(scale == 0, 1, 0), y + (scale == 0)))
+_chain = fused(lambda grad, x, lift, y, exponent: grad * ((x + lift) / y) ** exponent)
 
 
 @fused
-def _chain(grad: Value, x: Value, y: Value, zero_ratio: Value, exponent: Value) -> Value:
-    return grad * where((x == 0) & (y == 0), zero_ratio, x / y) ** exponent
-
-
-# The share of each x in the gradient, and the limit of x / y where both are 0.
-_per_column = fused(lambda grad, mean, p, count: (grad / count, mean ** (-1 / p)))
+def _chain_below_zero(grad: Value, x: Value, y: Value, terms: Value, p: Value, count: Value) -> Value:
+    """For p < 0 any zero makes y zero, and ``x / y`` takes its limit there."""
+    return grad / count * where((x == 0) & (y == 0), (terms / count) ** (-1 / p), x / y) ** (p - 1)
 
 
 @fused(reduce=(None, "total"))
@@ -67,13 +66,17 @@ class PowerMean(Reduction):
             raise ValueError("there is nothing to average over an empty axis")
         axes = self.axes
         self.scale = backend.run(_largest if self.p > 0 else _smallest, x, axes=axes, keepdims=True)
-        self.mean = backend.run(_mean_term, x, self.scale, self.p, axes=axes, keepdims=True)
-        y = backend.run(_root, self.mean, self.scale, self.p)
+        divisor = backend.run(_divisor, self.scale)
+        y = backend.run(_root, backend.run(_mean_term, x, divisor, self.p, axes=axes, keepdims=True), divisor, self.p)
         return y if self.keepdims else y.reshape([size for axis, size in enumerate(x.shape) if axis not in axes])
 
     def backward(self, call: Call, grad: Tensor) -> Shares:
-        each, zero_ratio = _per_column(self.aligned(grad), wrap(self.mean, call.backend), self.p, self.count)
-        return (_chain(each, call.inputs[0], self.aligned(call.output), zero_ratio, self.p - 1),)
+        (x,), y, scale = call.inputs, self.aligned(call.output), wrap(self.scale, call.backend)
+        if self.p < 0:
+            terms = _sum_of_terms(x.detach(), scale, self.p, axis=self.axes, keepdims=True)
+            return (_chain_below_zero(self.aligned(grad), x, y, terms, self.p, self.count),)
+        each, lift, y = _lifted(self.aligned(grad), y, scale, self.count)
+        return (_chain(each, x, lift, y, self.p - 1),)
 
     def relevance(self, call: Call, relevance: Tensor, config: LRPRuleConfig) -> Shares:
         x, scale = call.inputs[0], wrap(self.scale, call.backend)

@@ -112,7 +112,7 @@ class Prod(Reduction):
     rule = "even"
 
     def backward(self, call: Call, grad: Tensor) -> Shares:
-        (x,) = call.inputs
+        x = call.inputs[0].astype("float64")  # the whole product may be out of range where the others' is not
         return (_times_the_others(self.aligned(grad), x, *_factors(x, axis=self.axes, keepdims=True)),)
 
     def relevance(self, call: Call, relevance: Tensor, config: LRPRuleConfig) -> Shares:

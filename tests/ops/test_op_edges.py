@@ -115,3 +115,14 @@ def test_integers_stay_exact():
 def test_bad_input_is_explained(function, error, message):
     with pytest.raises(error, match=message):
         function(px.ones((2, 3)))
+
+
+@pytest.mark.parametrize("factor", [1e-30, 1e30])
+def test_a_product_out_of_range_keeps_its_gradient(backend, factor):
+    x = px.Tensor([factor, factor], requires_grad=True)
+    np.testing.assert_allclose(px.grad(x.prod(), x)[0].numpy(), [factor, factor], rtol=1e-6)
+
+
+def test_approximate_gelu_has_a_slope_far_out(backend):
+    x = px.Tensor([-1e20, 1e20], requires_grad=True)
+    assert px.grad(px.gelu(x, approximate=True), x, [1, 1])[0].tolist() == [0, 1]
