@@ -25,11 +25,13 @@ std::vector<const InstructionSet*> instruction_sets() {
 }  // namespace
 
 PYBIND11_MODULE(_kernels, module) {
-    // Final, and used through references only, so that None is a TypeError and never a null pointer.
-    py::class_<InstructionSet>(module, "InstructionSet", py::is_final())
+    // Python cannot make one of these for itself, which would have no C++ object behind it. They are taken by
+    // reference only, so that None is a TypeError and never a null pointer.
+    const py::custom_type_setup made_here([](PyHeapTypeObject* type) { type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION; });
+    py::class_<InstructionSet>(module, "InstructionSet", py::is_final(), made_here)
         .def_property_readonly("name", [](const InstructionSet& set) { return set.name; });
-    py::class_<Machine>(module, "Machine", py::is_final());
-    py::class_<Packed>(module, "Packed", py::is_final());
+    py::class_<Machine>(module, "Machine", py::is_final(), made_here);
+    py::class_<Packed>(module, "Packed", py::is_final(), made_here);
 
     module.def("instruction_sets", instruction_sets, py::return_value_policy::reference);
     module.def("num_threads", num_threads);

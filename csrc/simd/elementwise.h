@@ -1,6 +1,8 @@
 // One instruction of a fused formula over a block, and reductions of a block.
 #pragma once
 
+#include <cfloat>
+
 #include "vector.h"
 
 namespace pulsatrix {
@@ -10,17 +12,41 @@ namespace {
 template <class V> XSIMD_INLINE auto is_true(V a) { return a != V(0); }
 template <class M> XSIMD_INLINE auto number(M mask) { return xsimd::select(mask, typename M::batch_type(1), typename M::batch_type(0)); }
 template <class V> XSIMD_INLINE V keep_nan(V a, V result) { return xsimd::select(a != a, a, result); }
-template <class V> XSIMD_INLINE V logarithm(V a, V result) { return xsimd::select(a < V(INFINITY), result, a); }
 template <class V> XSIMD_INLINE V maximum(V a, V b) { return xsimd::select(a > b || a != a, a, b); }
 template <class V> XSIMD_INLINE V minimum(V a, V b) { return xsimd::select(a < b || a != a, a, b); }
 
+// xsimd's functions give out near the ends of the range. The C library redoes those lanes, which are rare.
+template <class V, class Exact>
+XSIMD_INLINE V mended(V result, typename V::batch_bool_type is_odd, V a, V b, Exact exact) {
+    if (__builtin_expect(xsimd::none(is_odd), true)) return result;
+    typename V::value_type results[V::size], first[V::size], second[V::size];
+    result.store_unaligned(results), a.store_unaligned(first), b.store_unaligned(second);
+    for (std::uint64_t odd = is_odd.mask(); odd; odd &= odd - 1) {
+        const int lane = __builtin_ctzll(odd);
+        results[lane] = typename V::value_type(exact(first[lane], second[lane]));
+    }
+    return load(results);
+}
+
+template <class V> constexpr double largest_exponent = sizeof(typename V::value_type) == 4 ? 88 : 709;
+template <class V> constexpr double smallest_normal = sizeof(typename V::value_type) == 4 ? FLT_MIN : DBL_MIN;
+
+template <class V>
+XSIMD_INLINE V exponential(V a, V result) {  // near overflow, exp and expm1 are the same
+    return mended(result, !(a < V(largest_exponent<V>)), a, a, [](double x, double) { return __builtin_exp(x); });
+}
+
+template <class V>
+XSIMD_INLINE V logarithm(V a) {
+    const auto is_subnormal = a > V(0) && a < V(smallest_normal<V>);
+    return mended(xsimd::log(a), is_subnormal, a, a, [](double x, double) { return __builtin_log(x); });
+}
+
 template <class V>
 XSIMD_INLINE V power(V a, V b) {
-    const V size = xsimd::abs(a), exponent = b * logarithm(size, xsimd::log(size));
-    const V magnitude = xsimd::select(b == V(0) || size == V(1), V(1), keep_nan(exponent, xsimd::exp(exponent)));
-    const auto whole = xsimd::floor(b) == b, odd = whole && xsimd::floor(b * V(0.5)) * V(2) != b;
-    const V negative = xsimd::select(whole || size == V(INFINITY), xsimd::select(odd, -magnitude, magnitude), V(NAN));
-    return xsimd::select(a < V(0), negative, magnitude);
+    const V exponent = b * xsimd::log(a);
+    const auto is_ordinary = a >= V(smallest_normal<V>) && xsimd::abs(exponent) < V(largest_exponent<V> - 2);
+    return mended(xsimd::exp(exponent), !is_ordinary, a, b, [](double x, double y) { return __builtin_pow(x, y); });
 }
 
 template <int arity, class T, class Function>
@@ -48,11 +74,11 @@ bool uniform_power(const Work<T>& work) {
     if (!(exponent >= -64 && exponent <= 64)) return false;
     if (exponent != T(int(exponent))) {
         // Two short loops overlap more of their iterations than one long one. Only -infinity needs help.
-        map<1>(work, [](V a, V, V) { return logarithm(a, xsimd::log(a)); });
+        map<1>(work, [](V a, V, V) { return logarithm(a); });
         const Operand<T> logarithms{work.out, false};
         const V at_infinity(exponent > 0 ? INFINITY : 0);
         return map<2>(Work<T>{work.out, {&logarithms, work.operands[0]}, work.count, work.out}, [=](V log, V a, V) {
-            return xsimd::select(a == V(-INFINITY), at_infinity, keep_nan(log, xsimd::exp(log * V(exponent))));
+            return xsimd::select(a == V(-INFINITY), at_infinity, exponential(log * V(exponent), xsimd::exp(log * V(exponent))));
         }), true;
     }
     // Multiplying is both faster and more exact than exp(b log a).

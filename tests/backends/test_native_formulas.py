@@ -10,14 +10,13 @@ from pulsatrix.backends.formula import PREDICATES, PRIMITIVES, REDUCERS, Formula
 pytestmark = [each_set, each_dtype]
 
 BINARY = PREDICATES | {"add", "subtract", "multiply", "divide", "power", "maximum", "minimum"}
-SMALLEST = np.finfo("float64").tiny  # test_the_ends_of_the_range has what lies below
 
 
 def special_values(dtype):
     info = np.finfo(dtype)
     sizes = [
         0,
-        max(info.smallest_subnormal, SMALLEST),
+        info.smallest_subnormal,
         info.tiny,
         1e-20,
         1e-4,
@@ -43,11 +42,9 @@ def tolerances(dtype):
 
 
 @pytest.mark.parametrize("name", sorted(PRIMITIVES - BINARY - {"where"}))
-def test_unary_primitives(native, dtype, name, rng, request):
+def test_unary_primitives(native, dtype, name, rng):
     formula = Formula(lambda x: emit(name, x))
     agree(native, "run", formula, rng.uniform(-3, 3, 1031).astype(dtype), **tolerances(dtype))
-    if (name, dtype.name) == ("erf", "float64"):
-        request.applymarker(pytest.mark.xfail(reason="erf of a huge float64 is NaN", strict=True))
     agree(native, "run", formula, special_values(dtype), **tolerances(dtype))
 
 
@@ -56,7 +53,6 @@ def test_binary_primitives(native, dtype, name):
     formula, values, options = Formula(lambda a, b: emit(name, a, b)), special_values(dtype), tolerances(dtype)
     if name == "power":  # exp(b * log(a)) magnifies rounding by the size of its exponent
         options["rtol"] = 2 * np.log(np.finfo(dtype).max) * np.finfo(dtype).eps
-        values = values + 0  # test_the_ends_of_the_range has negative zero
     a, b = (np.ascontiguousarray(x) for x in np.meshgrid(values, values))
     agree(native, "run", formula, a, b, **options)
     for number in values.tolist():
@@ -67,15 +63,13 @@ def test_binary_primitives(native, dtype, name):
 
 
 @pytest.mark.parametrize("case", ["subnormal log", "largest exp", "negative zero to an odd power"])
-def test_the_ends_of_the_range(native, dtype, case, request):
+def test_the_ends_of_the_range(native, dtype, case):
     info = np.finfo(dtype)
     name, *operands = {
         "subnormal log": ("log", info.smallest_subnormal),
         "largest exp": ("exp", np.log(info.max) - 0.1),
         "negative zero to an odd power": ("power", -0.0, -1),
     }[case]
-    if (name, dtype.name) != ("log", "float32"):
-        request.applymarker(pytest.mark.xfail(reason="the kernels differ from NumPy here", strict=True))
     formula = Formula((lambda a, b: a**b) if name == "power" else (lambda x: emit(name, x)))
     agree(native, "run", formula, *(np.full(3, value, dtype) for value in operands), **tolerances(dtype))
 

@@ -23,7 +23,6 @@ def test_a_handle_cannot_be_constructed_from_python(kind):
         getattr(kernels, kind)()
 
 
-@pytest.mark.xfail(reason="__new__ gives an uninitialised handle, which crashes when it is used", strict=True)
 @pytest.mark.parametrize("kind", [kernels.InstructionSet, kernels.Machine, kernels.Packed])
 def test_a_handle_cannot_be_left_uninitialised(kind):
     with pytest.raises(TypeError):
