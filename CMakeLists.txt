@@ -23,7 +23,7 @@ if(PULSATRIX_SANITIZE)
 endif()
 
 pybind11_add_module(_kernels NO_EXTRAS
-  csrc/module.cpp csrc/arrays.cpp csrc/machine.cpp csrc/product.cpp csrc/threads.cpp csrc/windows.cpp)
+  csrc/module.cpp csrc/arrays.cpp csrc/machine.cpp csrc/product.cpp csrc/run.cpp csrc/threads.cpp csrc/windows.cpp)
 target_link_libraries(_kernels PRIVATE Threads::Threads)
 
 # The inner loops are compiled once per instruction set, and one is chosen when the module is loaded.

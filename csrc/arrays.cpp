@@ -81,7 +81,8 @@ py::array allocate(const py::dtype& dtype, const Sizes& shape, Sizes strides) {
     const py::capsule owner(block, [](void* pointer) {
         cache.give_back(*std::unique_ptr<Cache::Block>(static_cast<Cache::Block*>(pointer)));
     });
-    return strides.empty() ? py::array(dtype, shape, block->data, owner) : py::array(dtype, shape, strides, block->data, owner);
+    return strides.empty() ? py::array(dtype, shape, block->data, owner)
+                           : py::array(dtype, shape, strides, block->data, owner);
 }
 
 void* scratch(Index bytes) {

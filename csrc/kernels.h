@@ -10,32 +10,32 @@ namespace pulsatrix {
 using Index = std::ptrdiff_t;
 
 // Every primitive of a fused formula, on vectors a, b and c. The helpers are in simd/elementwise.h.
-#define PULSATRIX_PRIMITIVES(X)                                       \
-    X(add, 2, a + b)                                                  \
-    X(subtract, 2, a - b)                                             \
-    X(multiply, 2, a * b)                                             \
-    X(divide, 2, a / b)                                               \
-    X(power, 2, power(a, b))                                          \
-    X(maximum, 2, maximum(a, b))                                      \
-    X(minimum, 2, minimum(a, b))                                      \
-    X(less, 2, number(a < b))                                         \
-    X(less_equal, 2, number(a <= b))                                  \
-    X(equal, 2, number(a == b))                                       \
-    X(not_equal, 2, number(a != b))                                   \
-    X(logical_and, 2, number(is_true(a) && is_true(b)))               \
-    X(logical_or, 2, number(is_true(a) || is_true(b)))                \
-    X(where, 3, xsimd::select(is_true(a), b, c))                      \
-    X(negative, 1, -a)                                                \
-    X(abs, 1, xsimd::abs(a))                                          \
-    X(floor, 1, xsimd::floor(a))                                      \
-    X(sqrt, 1, xsimd::sqrt(a))                                        \
-    X(exp, 1, exponential(a, xsimd::exp(a)))                          \
-    X(expm1, 1, exponential(a, xsimd::expm1(a)))                      \
-    X(log, 1, logarithm(a))                                           \
-    X(log1p, 1, xsimd::select(a < V(INFINITY), xsimd::log1p(a), a))   \
-    X(tanh, 1, keep_nan(a, xsimd::tanh(a)))                           \
-    X(erf, 1, keep_nan(a, xsimd::erf(xsimd::clip(a, V(-9), V(9)))))   \
-    X(sin, 1, xsimd::sin(a))                                          \
+#define PULSATRIX_PRIMITIVES(X)                                     \
+    X(add, 2, a + b)                                                \
+    X(subtract, 2, a - b)                                           \
+    X(multiply, 2, a* b)                                            \
+    X(divide, 2, a / b)                                             \
+    X(power, 2, power(a, b))                                        \
+    X(maximum, 2, maximum(a, b))                                    \
+    X(minimum, 2, minimum(a, b))                                    \
+    X(less, 2, number(a < b))                                       \
+    X(less_equal, 2, number(a <= b))                                \
+    X(equal, 2, number(a == b))                                     \
+    X(not_equal, 2, number(a != b))                                 \
+    X(logical_and, 2, number(is_true(a) && is_true(b)))             \
+    X(logical_or, 2, number(is_true(a) || is_true(b)))              \
+    X(where, 3, xsimd::select(is_true(a), b, c))                    \
+    X(negative, 1, -a)                                              \
+    X(abs, 1, xsimd::abs(a))                                        \
+    X(floor, 1, xsimd::floor(a))                                    \
+    X(sqrt, 1, xsimd::sqrt(a))                                      \
+    X(exp, 1, exponential(a, xsimd::exp(a)))                        \
+    X(expm1, 1, exponential(a, xsimd::expm1(a)))                    \
+    X(log, 1, logarithm(a))                                         \
+    X(log1p, 1, xsimd::select(a < V(INFINITY), xsimd::log1p(a), a)) \
+    X(tanh, 1, keep_nan(a, xsimd::tanh(a)))                         \
+    X(erf, 1, keep_nan(a, xsimd::erf(xsimd::clip(a, V(-9), V(9))))) \
+    X(sin, 1, xsimd::sin(a))                                        \
     X(cos, 1, xsimd::cos(a))
 
 enum class Opcode {

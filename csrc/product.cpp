@@ -8,11 +8,11 @@
 namespace pulsatrix {
 namespace {
 
-constexpr Index chunk_depth = 256;          // a panel this deep stays in the L1 cache
-constexpr Index run_depth = 64;             // one bit each in a mask
-constexpr Index most_rows = 384;            // in a task
-constexpr double serial_work = 1 << 19;     // multiplications that are not worth another thread
-constexpr double densest_skipped = 0.6;     // above this share of nonzeros, the dense tile is faster
+constexpr Index run_depth = 64;  // one bit each in a mask
+constexpr Index few_rows = 16;
+constexpr Index most_rows = 384;         // in a task
+constexpr double serial_work = 1 << 19;  // multiplications that are not worth another thread
+constexpr double densest_skipped = 0.6;  // above this share of nonzeros, the dense tile is faster
 
 // The offset of every element along the axes [first, last), in row-major order.
 template <class T>
@@ -31,15 +31,23 @@ template <class T>
 class Product {
 public:
     Product(const Kernels<T>& kernels, const View<const T>& a, const View<T>& out, Index batch_axes)
-        : kernels(kernels), a(a.data), out(out.data), columns(out.shape.back()),
-          a_batches(offsets(a, 0, batch_axes)), a_rows(offsets(a, batch_axes, out.ndim() - 1)),
-          a_columns(offsets(a, out.ndim() - 1, a.ndim())), out_batches(offsets(out, 0, batch_axes)),
-          out_rows(offsets(out, batch_axes, out.ndim() - 1)), batches(Index(a_batches.size())),
-          rows(Index(a_rows.size())), depth(Index(a_columns.size())) {}
+        : kernels(kernels),
+          a(a.data),
+          out(out.data),
+          columns(out.shape.back()),
+          a_batches(offsets(a, 0, batch_axes)),
+          a_rows(offsets(a, batch_axes, out.ndim() - 1)),
+          a_columns(offsets(a, out.ndim() - 1, a.ndim())),
+          out_batches(offsets(out, 0, batch_axes)),
+          out_rows(offsets(out, batch_axes, out.ndim() - 1)),
+          batches(Index(a_batches.size())),
+          rows(Index(a_rows.size())),
+          depth(Index(a_columns.size())) {}
 
     void use(const Packed& packed) {
         require(&packed.set.of(T{}) == &kernels && holds<T>(packed.panels), "the operand was packed for other kernels");
-        require(packed.batches == batches && packed.depth == depth && packed.columns == columns, "the sizes do not match");
+        require(packed.batches == batches && packed.depth == depth && packed.columns == columns,
+                "the sizes do not match");
         b = static_cast<const T*>(packed.panels.data()), is_packed = true, is_finite = packed.is_finite;
     }
 
@@ -47,18 +55,25 @@ public:
         require(view.ndim() > batch_axes, "the second operand has too few axes");
         b = view.data, b_step = view.strides.back();
         b_batches = offsets(view, 0, batch_axes), b_rows = offsets(view, batch_axes, view.ndim() - 1);
-        require(Index(b_batches.size()) == batches && Index(b_rows.size()) == depth && view.shape.back() == columns, "the sizes do not match");
+        require(Index(b_batches.size()) == batches && Index(b_rows.size()) == depth && view.shape.back() == columns,
+                "the sizes do not match");
     }
 
     void run(const std::optional<py::array>& biases) {
         bias = vector_data<T>(biases, times(batches, columns));
         if (!batches || !rows || !columns) return;
-        const double work = double(batches) * double(std::max<Index>(rows, 8)) * double(std::max<Index>(columns, 8)) * double(depth);
+        const double work =
+            double(batches) * double(std::max<Index>(rows, 8)) * double(std::max<Index>(columns, 8)) * double(depth);
         const Unlocked unlocked(work > serial_work);
+        // A panel 256 deep stays in the L1 cache. A thin product uses its large operand once, and reads it in long
+        // runs.
+        chunk_depth = columns <= kernels.panel && !is_packed ? 2048 : rows <= few_rows && !is_packed ? run_depth : 256;
         find_runs();
         divide(work > serial_work ? num_threads() : 1);
         const Index across = ceil_div(columns, task_columns), down = ceil_div(rows, task_rows);
-        const auto task = [&](Index i) { run_task(i / (across * down), i % down * task_rows, i / down % across * task_columns); };
+        const auto task = [&](Index i) {
+            run_task(i / (across * down), i % down * task_rows, i / down % across * task_columns);
+        };
         if (work > serial_work) return parallel_for(batches * across * down, task);
         for (Index i = 0; i < batches * across * down; ++i) task(i);
     }
@@ -78,13 +93,16 @@ private:
     // Choose the tasks' size: small enough for the L2 cache, and enough of them to balance the threads.
     void divide(Index threads) {
         const Index unit = 4 * kernels.panel, wanted = threads > 1 ? threads * (is_packed ? 4 : 2) : 1;
-        const Index widest = is_packed || rows > 16 ? 256 : 512, tallest = is_packed ? most_rows / 2 : most_rows;
+        const Index widest = is_packed || rows > few_rows ? 256 : 1024, tallest = is_packed ? most_rows / 2 : most_rows;
         Index across = ceil_div(columns, widest), down = ceil_div(rows, tallest);
         // Splitting the columns shares out B, which is the costlier operand to fetch.
         while (batches * across * down < wanted || (batches * across * down % threads && across * down < 4 * wanted)) {
-            if (columns > across * unit) ++across;
-            else if (rows >= (down + 1) * 2 * kernels.tile_rows) ++down;
-            else break;
+            if (columns > across * unit)
+                ++across;
+            else if (rows >= (down + 1) * 2 * kernels.tile_rows)
+                ++down;
+            else
+                break;
         }
         task_columns = ceil_div(ceil_div(columns, across), unit) * unit;
         task_rows = ceil_div(ceil_div(rows, down), kernels.tile_rows) * kernels.tile_rows;
@@ -92,9 +110,18 @@ private:
 
     void run_task(Index batch, Index row, Index column) const {
         const Index panel = kernels.panel, panels = ceil_div(columns, panel);
-        Block<T> block{a + a_batches[batch], &a_rows[row], nullptr, nullptr, depth * panel,
-                       out + out_batches[batch] + column, &out_rows[row], std::min(task_rows, rows - row),
-                       std::min(task_columns, columns - column), 0, bias ? bias + batch * columns + column : nullptr, false};
+        Block<T> block{a + a_batches[batch],
+                       &a_rows[row],
+                       nullptr,
+                       nullptr,
+                       depth * panel,
+                       out + out_batches[batch] + column,
+                       &out_rows[row],
+                       std::min(task_rows, rows - row),
+                       std::min(task_columns, columns - column),
+                       0,
+                       bias ? bias + batch * columns + column : nullptr,
+                       false};
         std::uint64_t masks[most_rows];
         for (size_t first = 0, last; first + 1 < runs.size(); first = last) {
             for (last = first + 1; last + 1 < runs.size() && runs[last + 1] - runs[first] <= chunk_depth;) ++last;
@@ -105,8 +132,10 @@ private:
                 weights = b + ((batch * panels + column / panel) * depth + begin) * panel;
             } else {
                 block.panel_stride = (chunk_depth + 1) * panel;  // not a power of two, which would collide in the cache
-                T* buffer = static_cast<T*>(scratch(task_columns / panel * block.panel_stride * Index(sizeof(T))));
-                finite = kernels.pack(buffer, block.panel_stride, b + b_batches[batch] + column * b_step, b_rows.data() + begin, end - begin, b_step, block.columns);
+                T* buffer =
+                    static_cast<T*>(scratch(ceil_div(block.columns, panel) * block.panel_stride * Index(sizeof(T))));
+                finite = kernels.pack(buffer, block.panel_stride, b + b_batches[batch] + column * b_step,
+                                      b_rows.data() + begin, end - begin, b_step, block.columns);
                 weights = buffer;
             }
             const auto part = [&](Index from, Index to) -> const Block<T>& {
@@ -115,8 +144,11 @@ private:
                 return block;
             };
             // Zero times infinity is NaN, so zeros are skipped only if B is finite.
-            if (can_skip && finite && density(block, first, last) < densest_skipped * std::min(1.0, double(block.columns) / double(4 * panel))) {
-                for (size_t run = first; run < last; ++run) kernels.multiply_sparse(part(runs[run], runs[run + 1]), masks);
+            if (can_skip && finite &&
+                density(block, first, last) <
+                    densest_skipped * std::min(1.0, double(block.columns) / double(4 * panel))) {
+                for (size_t run = first; run < last; ++run)
+                    kernels.multiply_sparse(part(runs[run], runs[run + 1]), masks);
             } else {
                 kernels.multiply(part(begin, end));
             }
@@ -129,7 +161,8 @@ private:
         for (Index row = block.rows / 8; row < block.rows; row += block.rows / 4 + 1) {
             for (size_t run = first; run < last; ++run) {
                 const Index length = runs[run + 1] - runs[run];
-                nonzero += __builtin_popcountll(kernels.nonzero_mask(block.a + block.a_rows[row] + a_columns[runs[run]], length));
+                nonzero += __builtin_popcountll(
+                    kernels.nonzero_mask(block.a + block.a_rows[row] + a_columns[runs[run]], length));
                 seen += length;
             }
         }
@@ -143,7 +176,7 @@ private:
     const Sizes a_batches, a_rows, a_columns, out_batches, out_rows;
     const Index batches, rows, depth;
     Sizes b_batches, b_rows, runs;
-    Index b_step = 0, task_rows = 0, task_columns = 0;
+    Index b_step = 0, chunk_depth = 0, task_rows = 0, task_columns = 0;
     bool is_packed = false, is_finite = false, can_skip = false;
 };
 
@@ -165,7 +198,9 @@ Packed::Packed(const InstructionSet& set, const py::array& b, Index batch_axes) 
         parallel_for(depth ? batches * count : 0, [&](Index i) {
             const Index column = i % count * panel;
             const T* source = view.data + starts[i / count] + column * step;
-            if (!kernels.pack(data + i * depth * panel, 0, source, rows.data(), depth, step, std::min(panel, columns - column))) finite = false;
+            if (!kernels.pack(data + i * depth * panel, 0, source, rows.data(), depth, step,
+                              std::min(panel, columns - column)))
+                finite = false;
         });
         is_finite = finite;
     });
@@ -177,14 +212,18 @@ void multiply(const InstructionSet& set, const py::array& a, const py::object& b
         using T = decltype(type);
         const View<const T> left(a);
         const View<T> result(out);
-        require(batch_axes >= 0 && batch_axes < result.ndim() && result.ndim() <= left.ndim(), "the operands have too few axes");
+        require(batch_axes >= 0 && batch_axes < result.ndim() && result.ndim() <= left.ndim(),
+                "the operands have too few axes");
         require(std::equal(result.shape.begin(), result.shape.end() - 1, left.shape.begin()), "the sizes do not match");
         if (!out.size()) return;
         require(result.is_dense_in_last_axis(), "the output's columns must be consecutive");
         Product<T> product(set.of(type), left, result, batch_axes);
-        require(py::isinstance<py::array>(b) || py::isinstance<Packed>(b), "the second operand must be an array or packed");
-        if (py::isinstance<py::array>(b)) product.use(View<const T>(b.cast<py::array>()), batch_axes);
-        else product.use(b.cast<const Packed&>());
+        require(py::isinstance<py::array>(b) || py::isinstance<Packed>(b),
+                "the second operand must be an array or packed");
+        if (py::isinstance<py::array>(b))
+            product.use(View<const T>(b.cast<py::array>()), batch_axes);
+        else
+            product.use(b.cast<const Packed&>());
         product.run(bias);
     });
 }

@@ -15,15 +15,18 @@ using Links = std::vector<std::vector<Link>>;
 // For each place along one axis of the output, the taps that reach it and the place in the input that each reads.
 Links link(const Window& window, int axis, Index in_size, Index out_size, bool transposed) {
     for (const Pair& pair : window) require(pair[axis] >= 0 && pair[axis] < 1 << 24, "the window is out of range");
-    const Index kernel = window[0][axis], stride = window[1][axis], padding = window[2][axis], dilation = window[3][axis];
+    const Index kernel = window[0][axis], stride = window[1][axis], padding = window[2][axis],
+                dilation = window[3][axis];
     const Index positions = transposed ? in_size : out_size, pixels = transposed ? out_size : in_size;
     const Index slack = pixels + 2 * padding - dilation * (kernel - 1) - 1;
-    require(kernel && stride && dilation && slack >= 0 && slack / stride + 1 == positions, "the window does not fit the sizes");
+    require(kernel && stride && dilation && slack >= 0 && slack / stride + 1 == positions,
+            "the window does not fit the sizes");
     Links links(out_size);
     for (Index position = 0; position < positions; ++position) {
         for (Index tap = 0; tap < kernel; ++tap) {
             const Index pixel = position * stride + tap * dilation - padding;
-            if (pixel >= 0 && pixel < pixels) links[transposed ? pixel : position].push_back({tap, transposed ? position : pixel});
+            if (pixel >= 0 && pixel < pixels)
+                links[transposed ? pixel : position].push_back({tap, transposed ? position : pixel});
         }
     }
     return links;
@@ -31,7 +34,8 @@ Links link(const Window& window, int axis, Index in_size, Index out_size, bool t
 
 template <class T>
 void check_images(const View<T>& images, const Sizes& like) {
-    require(images.ndim() == 4 && like.size() >= 4 && images.shape[0] == like[0] && images.shape[3] == like.back(), "the images do not match");
+    require(images.ndim() == 4 && like.size() >= 4 && images.shape[0] == like[0] && images.shape[3] == like.back(),
+            "the images do not match");
     require(images.is_dense_in_last_axis(), "the channels must be consecutive");
 }
 
@@ -47,13 +51,15 @@ void each_row(const View<T>& out, Visit visit) {
     const Index parts = std::clamp<Index>(rows * out.shape[2] * out.shape[3] >> 13, 1, num_threads());
     const Unlocked unlocked(parts > 1);
     parallel_for(parts, [&](Index part) {
-        for (Index i = rows * part / parts; i < rows * (part + 1) / parts; ++i) visit(i / out.shape[1], i % out.shape[1]);
+        for (Index i = rows * part / parts; i < rows * (part + 1) / parts; ++i)
+            visit(i / out.shape[1], i % out.shape[1]);
     });
 }
 
 // Call combine(offset, taps, count) for every pixel of the output. extra(offset in the input, tap) completes a tap.
 template <class T, class Extra, class Combine>
-void slide(const View<const T>& in, const View<T>& out, const Window& window, bool transposed, Extra extra, Combine combine) {
+void slide(const View<const T>& in, const View<T>& out, const Window& window, bool transposed, Extra extra,
+           Combine combine) {
     if (in.ndim() == 4 && out.ndim() == 4 && !in.shape[0] && !out.shape[0]) return;
     check_images(in, in.shape), check_images(out, in.shape);
     const Links rows = link(window, 0, in.shape[1], out.shape[1], transposed);
@@ -64,7 +70,8 @@ void slide(const View<const T>& in, const View<T>& out, const Window& window, bo
             Index count = 0;
             for (const Link& down : rows[row]) {
                 for (const Link& across : columns[column]) {
-                    const Index offset = pixel(in, image, down.source, across.source), tap = down.tap * window[0][1] + across.tap;
+                    const Index offset = pixel(in, image, down.source, across.source),
+                                tap = down.tap * window[0][1] + across.tap;
                     taps[count++] = {in.data + offset, extra(offset, tap), T(tap)};
                 }
             }
@@ -77,7 +84,8 @@ template <class A, class B>
 void check_alike(const View<A>& a, const View<B>& b) {
     require(a.shape == b.shape, "the values and the winners must have one shape");
     for (Index axis = 0; axis < a.ndim(); ++axis) {
-        require(a.shape[axis] <= 1 || a.strides[axis] == b.strides[axis], "the values and the winners must have one layout");
+        require(a.shape[axis] <= 1 || a.strides[axis] == b.strides[axis],
+                "the values and the winners must have one layout");
     }
 }
 
@@ -88,7 +96,8 @@ void pad(const py::array& images, const py::array& padded) {
         using T = decltype(type);
         const View<const T> in(images);
         const View<T> out(padded);
-        require(in.ndim() == 4 && (padded.flags() & py::array::c_style), "the images must have four axes, and the result be dense");
+        require(in.ndim() == 4 && (padded.flags() & py::array::c_style),
+                "the images must have four axes, and the result be dense");
         if (!padded.size()) return;
         check_images(out, in.shape);
         require(out.shape[1] >= in.shape[1] && out.shape[2] >= in.shape[2], "the result is smaller than the images");
@@ -112,41 +121,52 @@ void pad(const py::array& images, const py::array& padded) {
     });
 }
 
-void depthwise(const InstructionSet& set, const py::array& source, const py::array& filters, const std::optional<py::array>& biases,
-               const py::array& target, const Window& window, bool transposed) {
+void depthwise(const InstructionSet& set, const py::array& source, const py::array& filters,
+               const std::optional<py::array>& biases, const py::array& target, const Window& window, bool transposed) {
     with_dtype(source, [&](auto type) {
         using T = decltype(type);
         const View<const T> in(source), weights(filters);
         const View<T> out(target);
         require(in.ndim() == 4, "the images must have four axes");
         const Index channels = in.shape[3];
-        require(weights.shape == Sizes{window[0][0], window[0][1], channels} && (filters.flags() & py::array::c_style), "the filters do not match");
+        require(weights.shape == Sizes{window[0][0], window[0][1], channels} && (filters.flags() & py::array::c_style),
+                "the filters do not match");
         const T* bias = vector_data<T>(biases, channels);
-        slide(in, out, window, transposed, [&](Index, Index tap) { return weights.data + tap * channels; },
-              [&](Index at, const Tap<T>* taps, Index count) { set.of(type).weighted_sum(out.data + at, taps, count, channels, bias); });
+        slide(
+            in, out, window, transposed, [&](Index, Index tap) { return weights.data + tap * channels; },
+            [&](Index at, const Tap<T>* taps, Index count) {
+                set.of(type).weighted_sum(out.data + at, taps, count, channels, bias);
+            });
     });
 }
 
-void max_pool(const InstructionSet& set, const py::array& images, const py::array& maxima, const py::array& numbers, const Window& window) {
+void max_pool(const InstructionSet& set, const py::array& images, const py::array& maxima, const py::array& numbers,
+              const Window& window) {
     with_dtype(images, [&](auto type) {
         using T = decltype(type);
         const View<const T> in(images);
         const View<T> out(maxima), winners(numbers);
         check_alike(out, winners);
-        slide(in, out, window, false, [](Index, Index) -> const T* { return nullptr; }, [&](Index at, const Tap<T>* taps, Index count) {
-            set.of(type).find_winners(out.data + at, winners.data + at, taps, count, in.shape[3]);
-        });
+        slide(
+            in, out, window, false, [](Index, Index) -> const T* { return nullptr; },
+            [&](Index at, const Tap<T>* taps, Index count) {
+                set.of(type).find_winners(out.data + at, winners.data + at, taps, count, in.shape[3]);
+            });
     });
 }
 
-void unpool(const InstructionSet& set, const py::array& values, const py::array& numbers, const py::array& images, const Window& window) {
+void unpool(const InstructionSet& set, const py::array& values, const py::array& numbers, const py::array& images,
+            const Window& window) {
     with_dtype(values, [&](auto type) {
         using T = decltype(type);
         const View<const T> in(values), winners(numbers);
         const View<T> out(images);
         if (values.size()) check_alike(in, winners);
-        slide(in, out, window, true, [&](Index offset, Index) { return winners.data + offset; },
-              [&](Index at, const Tap<T>* taps, Index count) { set.of(type).sum_of_winners(out.data + at, taps, count, in.shape[3]); });
+        slide(
+            in, out, window, true, [&](Index offset, Index) { return winners.data + offset; },
+            [&](Index at, const Tap<T>* taps, Index count) {
+                set.of(type).sum_of_winners(out.data + at, taps, count, in.shape[3]);
+            });
     });
 }
 
@@ -155,7 +175,8 @@ void overlap_add(const py::array& patches, const py::array& images, const Window
         using T = decltype(type);
         const View<const T> in(patches);
         const View<T> out(images);
-        require(in.ndim() == 6 && in.shape[3] == window[0][0] && in.shape[4] == window[0][1], "the patches do not match the window");
+        require(in.ndim() == 6 && in.shape[3] == window[0][0] && in.shape[4] == window[0][1],
+                "the patches do not match the window");
         require(patches.flags() & images.flags() & py::array::c_style, "the arrays must be dense");
         if (!images.size()) return;
         check_images(out, in.shape);
@@ -167,7 +188,8 @@ void overlap_add(const py::array& patches, const py::array& images, const Window
             std::fill_n(line, out.shape[2] * channels, T(0));
             for (const Link& down : rows[row]) {
                 for (Index column = 0; column < in.shape[2]; ++column) {
-                    const T* patch = in.data + pixel(in, image, down.source, column) + down.tap * in.shape[4] * channels;
+                    const T* patch =
+                        in.data + pixel(in, image, down.source, column) + down.tap * in.shape[4] * channels;
                     const std::vector<Link>& taps = columns[column];
                     // Without dilation, a row of taps is one run of memory on both sides.
                     const size_t together = dilation == 1 ? taps.size() : 1;

@@ -14,12 +14,14 @@ using Window = std::array<Pair, 4>;  // kernel, stride, padding and dilation, as
 void pad(const py::array& images, const py::array& padded);
 
 // Convolve each channel with its own filter, or apply the transpose. The filters are (height, width, channels).
-void depthwise(const InstructionSet&, const py::array& in, const py::array& filters, const std::optional<py::array>& bias,
-               const py::array& out, const Window&, bool transposed);
+void depthwise(const InstructionSet&, const py::array& in, const py::array& filters,
+               const std::optional<py::array>& bias, const py::array& out, const Window&, bool transposed);
 
-void max_pool(const InstructionSet&, const py::array& images, const py::array& maxima, const py::array& winners, const Window&);
+void max_pool(const InstructionSet&, const py::array& images, const py::array& maxima, const py::array& winners,
+              const Window&);
 
-void unpool(const InstructionSet&, const py::array& values, const py::array& winners, const py::array& images, const Window&);
+void unpool(const InstructionSet&, const py::array& values, const py::array& winners, const py::array& images,
+            const Window&);
 
 // Add up overlapping patches (batch, height, width, kernel height, kernel width, channels) into images.
 void overlap_add(const py::array& patches, const py::array& images, const Window&);

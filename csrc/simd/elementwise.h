@@ -9,11 +9,26 @@ namespace pulsatrix {
 namespace {
 
 // The helpers of the opcode table. They give NumPy's answers for NaN, zero and infinity.
-template <class V> XSIMD_INLINE auto is_true(V a) { return a != V(0); }
-template <class M> XSIMD_INLINE auto number(M mask) { return xsimd::select(mask, typename M::batch_type(1), typename M::batch_type(0)); }
-template <class V> XSIMD_INLINE V keep_nan(V a, V result) { return xsimd::select(a != a, a, result); }
-template <class V> XSIMD_INLINE V maximum(V a, V b) { return xsimd::select(a > b || a != a, a, b); }
-template <class V> XSIMD_INLINE V minimum(V a, V b) { return xsimd::select(a < b || a != a, a, b); }
+template <class V>
+XSIMD_INLINE auto is_true(V a) {
+    return a != V(0);
+}
+template <class M>
+XSIMD_INLINE auto number(M mask) {
+    return xsimd::select(mask, typename M::batch_type(1), typename M::batch_type(0));
+}
+template <class V>
+XSIMD_INLINE V keep_nan(V a, V result) {
+    return xsimd::select(a != a, a, result);
+}
+template <class V>
+XSIMD_INLINE V maximum(V a, V b) {
+    return xsimd::select(a > b || a != a, a, b);
+}
+template <class V>
+XSIMD_INLINE V minimum(V a, V b) {
+    return xsimd::select(a < b || a != a, a, b);
+}
 
 // xsimd's functions give out near the ends of the range. The C library redoes those lanes, which are rare.
 template <class V, class Exact>
@@ -28,8 +43,10 @@ XSIMD_INLINE V mended(V result, typename V::batch_bool_type is_odd, V a, V b, Ex
     return load(results);
 }
 
-template <class V> constexpr double largest_exponent = sizeof(typename V::value_type) == 4 ? 88 : 709;
-template <class V> constexpr double smallest_normal = sizeof(typename V::value_type) == 4 ? FLT_MIN : DBL_MIN;
+template <class V>
+constexpr double largest_exponent = sizeof(typename V::value_type) == 4 ? 88 : 709;
+template <class V>
+constexpr double smallest_normal = sizeof(typename V::value_type) == 4 ? FLT_MIN : DBL_MIN;
 
 template <class V>
 XSIMD_INLINE V exponential(V a, V result) {  // near overflow, exp and expm1 are the same
@@ -54,12 +71,14 @@ void map(const Work<T>& work, Function function) {
     const Operand<T>*first = work.operands[0], *second = work.operands[arity > 1], *third = work.operands[arity - 1];
     const T *a = first->data, *b = second->data, *c = third->data;
     constexpr Index line = cache_line / sizeof(T);
-    const Index a_step = first->uniform ? 0 : line, b_step = second->uniform ? 0 : line, c_step = third->uniform ? 0 : line;
+    const Index a_step = first->uniform ? 0 : line, b_step = second->uniform ? 0 : line,
+                c_step = third->uniform ? 0 : line;
     const char* upcoming = static_cast<const char*>(work.upcoming);
     for (T *out = work.out, *end = out + work.count; out < end; out += line, a += a_step, b += b_step, c += c_step) {
         __builtin_prefetch(upcoming, 0, 2), upcoming += cache_line;
 #pragma GCC unroll 4
-        for (Index i = 0; i < line; i += lanes<T>) function(load(a + i), load(b + i), load(c + i)).store_unaligned(out + i);
+        for (Index i = 0; i < line; i += lanes<T>)
+            function(load(a + i), load(b + i), load(c + i)).store_unaligned(out + i);
     }
 }
 
@@ -77,9 +96,12 @@ bool uniform_power(const Work<T>& work) {
         map<1>(work, [](V a, V, V) { return logarithm(a); });
         const Operand<T> logarithms{work.out, false};
         const V at_infinity(exponent > 0 ? INFINITY : 0);
-        return map<2>(Work<T>{work.out, {&logarithms, work.operands[0]}, work.count, work.out}, [=](V log, V a, V) {
-            return xsimd::select(a == V(-INFINITY), at_infinity, exponential(log * V(exponent), xsimd::exp(log * V(exponent))));
-        }), true;
+        return map<2>(Work<T>{work.out, {&logarithms, work.operands[0]}, work.count, work.out},
+                      [=](V log, V a, V) {
+                          return xsimd::select(a == V(-INFINITY), at_infinity,
+                                               exponential(log * V(exponent), xsimd::exp(log * V(exponent))));
+                      }),
+               true;
     }
     // Multiplying is both faster and more exact than exp(b log a).
     const int whole = int(exponent);
@@ -110,8 +132,10 @@ void apply(Opcode opcode, const Work<T>& work) {
 // The low or high half of two vectors' worth of totals, loaded from values that may be narrower.
 template <class Total, int half, class T>
 XSIMD_INLINE Vector<Total> load_as(const T* values) {
-    if constexpr (sizeof(T) == sizeof(Total)) return load(values + half * lanes<T>);
-    else return xsimd::widen(load(values))[half];
+    if constexpr (sizeof(T) == sizeof(Total))
+        return load(values + half * lanes<T>);
+    else
+        return xsimd::widen(load(values))[half];
 }
 
 template <class Total, class T, class Combine>
@@ -149,7 +173,8 @@ void accumulate(Reducer reducer, double* totals, const Matrix<T>& matrix) {
 
 template <class T>
 void find_extremes(Reducer reducer, T* totals, const Matrix<T>& matrix) {
-    if (reducer == Reducer::max) return reduce(totals, matrix, T(-INFINITY), [](auto a, auto b) { return maximum(a, b); });
+    if (reducer == Reducer::max)
+        return reduce(totals, matrix, T(-INFINITY), [](auto a, auto b) { return maximum(a, b); });
     reduce(totals, matrix, T(INFINITY), [](auto a, auto b) { return minimum(a, b); });
 }
 

@@ -22,7 +22,13 @@ bool pack(T* panels, Index panel_stride, const T* b, const Index* rows, Index de
     };
     if (step == 1) {
         for (Index k = 0; k < depth; ++k) {
-            for (Index j = 0; j < padded; j += width) put(k, j, j < columns ? load(b + rows[k] + j, columns - j) : V(0));
+            const T *row = b + rows[k], *later = b + rows[smaller(k + 2, depth - 1)];
+            Index j = 0;
+            for (; j + panel<T> <= columns; j += panel<T>) {
+                __builtin_prefetch(later + j);
+                put(k, j, load(row + j)), put(k, j + width, load(row + j + width));
+            }
+            for (; j < padded; j += width) put(k, j, j < columns ? load(row + j, columns - j) : V(0));
         }
         return xsimd::all(probe == V(0));
     }
@@ -49,8 +55,10 @@ template <class T>
 XSIMD_INLINE void finish(const Block<T>& block, T* row, Index column, Vector<T> sum) {
     const Index count = block.columns - column;
     if (count <= 0) return;
-    if (block.accumulate) sum += load(row + column, count);
-    else if (block.bias) sum += load(block.bias + column, count);
+    if (block.accumulate)
+        sum += load(row + column, count);
+    else if (block.bias)
+        sum += load(block.bias + column, count);
     store(row + column, sum, count);
 }
 
@@ -79,7 +87,8 @@ __attribute__((noinline)) void tile(const Block<T>& block, Index row, Index colu
 #pragma GCC unroll 8
     for (int i = 0; i < rows; ++i) {
 #pragma GCC unroll 2
-        for (int j = 0; j < vectors; ++j) finish(block, block.out + block.out_rows[row + i], column + j * lanes<T>, sums[i][j]);
+        for (int j = 0; j < vectors; ++j)
+            finish(block, block.out + block.out_rows[row + i], column + j * lanes<T>, sums[i][j]);
     }
 }
 
@@ -118,14 +127,16 @@ __attribute__((noinline)) void sparse_rows(const Block<T>& shared, Index column,
     const T* const first = block.a + block.a_columns[0];
     const bool is_whole = block.accumulate && column + panels * panel<T> <= block.columns;
     // The weights that come next are fetched a few lines per row, while these are in use.
-    const Index lines = block.depth * panel<T> * Index(sizeof(T)) / cache_line, per_row = (lines + block.rows - 1) / block.rows;
+    const Index lines = block.depth * panel<T> * Index(sizeof(T)) / cache_line,
+                per_row = (lines + block.rows - 1) / block.rows;
     const Index ahead = column + panels * panel<T> < block.columns
                             ? panels * block.panel_stride
                             : block.depth * panel<T> - column / panel<T> * block.panel_stride;
     for (Index row = 0, line = 0; row < block.rows; ++row) {
         for (const Index end = smaller(lines, line + per_row); line < end; ++line) {
             for (int p = 0; p < panels; ++p) {
-                __builtin_prefetch(reinterpret_cast<const char*>(b + p * block.panel_stride + ahead) + cache_line * line, 0, 2);
+                __builtin_prefetch(
+                    reinterpret_cast<const char*>(b + p * block.panel_stride + ahead) + cache_line * line, 0, 2);
             }
         }
         const T* a = first + block.a_rows[row];
@@ -146,7 +157,8 @@ __attribute__((noinline)) void sparse_rows(const Block<T>& shared, Index column,
         }
         if (is_whole) {
 #pragma GCC unroll 8
-            for (int j = 0; j < 2 * panels; ++j) (sums[j] + load(out + column + j * lanes<T>)).store_unaligned(out + column + j * lanes<T>);
+            for (int j = 0; j < 2 * panels; ++j)
+                (sums[j] + load(out + column + j * lanes<T>)).store_unaligned(out + column + j * lanes<T>);
         } else {
 #pragma GCC unroll 8
             for (int j = 0; j < 2 * panels; ++j) finish(block, out, column + j * lanes<T>, sums[j]);
