@@ -70,8 +70,8 @@ def _as_tuple(value):
 
 
 def run_python(*arguments):
-    """Run a child that imports exactly what this process does. With -S, no editable install can redirect it."""
+    """Run a child that imports exactly what this process does. So it skips `site` if this one did."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-S", "-X", "faulthandler", *arguments]
+    command = [sys.executable, *["-S"] * sys.flags.no_site, "-X", "faulthandler", *arguments]
     child = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert child.returncode == 0, f"{child.stdout[-1000:]}\n{child.stderr[-4000:]}"
