@@ -15,7 +15,8 @@ from pulsatrix.core import Ledger, RelevancePass, Tensor, fused, using, wrap
 from pulsatrix.core.mode import EVERYTHING, NOTHING
 
 # An output of minus infinity that is not asked about, such as a masked class, must not spoil the seed.
-_weighted = fused(lambda output, weights: ops.where(weights == 0, 0, output) * weights)
+# A NaN anywhere does, on purpose: the ledger then shows it, with no second look at the device.
+_weighted = fused(lambda output, weights: ops.where((weights == 0) & (output == output), 0, output) * weights)
 _count_nans = fused(lambda x: x != x, reduce="total")
 
 
@@ -67,7 +68,7 @@ def explain(
         seed = _weighted(output, weights)
     layers = trace.scope.outputs
     found, ledger = relevance.run(seed, {node for calls in layers.values() for node in calls}, create_graph)
-    if not math.isfinite(ledger.unexplained) or _count_nans(output.detach()).item():
+    if not math.isfinite(ledger.unexplained):
         _report_nan(model, x, ledger)
     values = trace.recording.per_input(found)
     return Attribution(

@@ -13,9 +13,11 @@ from pulsatrix.core import Tensor, as_tensor, shaped_like
 def resolve(target: Any, output: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
     """The target as a tensor (an index for each row, or the weights given), and the weights that it means."""
     if target is not None:
-        target = as_tensor(target, output)
+        # Indices are checked on the host, so those that are there already stay there.
+        is_index = not isinstance(target, Tensor) and np.asarray(target).dtype.kind in "iu"
+        given, target = target, Tensor(target, "numpy") if is_index else as_tensor(target, output)
         if target.dtype.kind != "i" or (target.shape == output.shape and target.ndim):
-            weights = shaped_like(target, output, "a target that gives weights")
+            weights = shaped_like(given, output, "a target that gives weights")
             return weights, weights
     # A vector is a row of scores; but a batch that gives one number per row has nothing to choose from.
     is_batch = output.ndim > 1 or (target is None and x.ndim > 1 and output.shape == x.shape[:1])

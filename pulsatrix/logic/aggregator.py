@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any, Self
 
-from pulsatrix.backends import BackendLike, DeviceType, get_backend
+from pulsatrix.backends import BackendLike, DeviceBackend, DeviceType, get_backend
 from pulsatrix.core import LRPRule, OpType, Tensor
 from pulsatrix.core.tensor import check_same_device
 from pulsatrix.nn import Module
@@ -44,9 +43,8 @@ class AggregatorModule(Module):
     def compute_device(self) -> DeviceType:
         return self.backend.device_type
 
-    def to(self, backend: BackendLike = None, dtype: Any = None) -> Self:
-        self.backend = get_backend(backend or self.backend)
-        return super().to(backend, dtype)
+    def follow_backend(self, backend: DeviceBackend) -> None:
+        self.backend = backend
 
     def _first_tensor(self) -> Tensor:
         return Tensor(0.0, self.backend)

@@ -33,16 +33,15 @@ class Buffer(Tensor):
             return values.detach().to(self.backend).astype(self.dtype)
         return Tensor(values, self.backend, dtype=self.dtype)
 
-    def move(self, backend: BackendLike, dtype: Any) -> None:
-        """Change backend, precision or both, where not ``None``. Integers keep their type."""
+    def moved(self, backend: BackendLike, dtype: Any) -> Tensor:
+        """This tensor and its gradient on another backend, in another precision, or both. Integers keep their type."""
         moved = self.detach().to(backend or self.backend)
         moved = moved if dtype is None or self.dtype.kind != "f" else moved.astype(dtype)
         if moved.backend is self.backend and moved.dtype == self.dtype:
-            return
-        tracked, grad = self.requires_grad, self.grad
-        self.array, self.backend, self.node = moved.array, moved.backend, None
-        self.requires_grad = tracked
-        self.grad = None if grad is None else grad.to(self.backend)
+            return self
+        moved.requires_grad = self.requires_grad
+        moved.grad = None if self.grad is None else self.grad.to(moved.backend)
+        return moved
 
 
 class Parameter(Buffer):

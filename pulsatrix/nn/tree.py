@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from pulsatrix.backends import BackendLike
+from pulsatrix.backends import BackendLike, DeviceBackend, get_backend
 from pulsatrix.core import Tensor, mode
 from pulsatrix.nn.parameter import Buffer, Parameter
 
@@ -93,12 +93,17 @@ class ModuleTree:
         """Move all parameters and buffers to a backend, a floating dtype or both, in place."""
         if dtype is not None and np.dtype(dtype).kind != "f":
             raise TypeError(f"a module computes in float32 or float64, not {np.dtype(dtype)}")
-        for _, member in self.members():
-            if isinstance(member, Buffer):
-                member.move(backend, dtype)
-            else:
-                member.to(backend, dtype)
+        # Every copy is made before any is used, so that running out of memory leaves the module as it was.
+        buffers = [buffer for _, buffer in _first_names(list(self._descendants(Buffer)))]
+        for buffer, moved in [(buffer, buffer.moved(backend, dtype)) for buffer in buffers]:
+            buffer.array, buffer.backend, buffer.node = moved.array, moved.backend, moved.node
+        if backend is not None:
+            for _, module in self.named_modules():
+                module.follow_backend(get_backend(backend))
         return self
+
+    def follow_backend(self, backend: DeviceBackend) -> None:
+        """Called by `to`. A module that holds a backend of its own, besides its tensors', changes it here."""
 
     def _descendants(self, kind: type[T], prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, T]]:
         above = (*above, id(self))
