@@ -32,22 +32,6 @@ def threads(count):
         px.set_num_threads(previous)
 
 
-def whole_numbers(rng, shape, dtype, zeros=0.0):
-    """Small whole numbers, whose sums and products are exact in any order, with this share of zeros."""
-    values = rng.choice(np.array([-3, -2, -1, 1, 2, 3], dtype), shape)
-    return np.where(rng.random(shape) < zeros, 0, values)
-
-
-def relaid(rng, array):
-    """The same values, with the axes in a random order in memory, some reversed and some with gaps."""
-    order = rng.permutation(array.ndim)
-    steps = rng.choice([1, 1, 1, -1, 2], array.ndim)
-    memory = np.zeros([array.shape[axis] * abs(step) for axis, step in zip(order, steps, strict=True)], array.dtype)
-    view = memory[(*(slice(None, None, step) for step in steps), ...)].transpose(np.argsort(order))
-    view[...] = array
-    return view
-
-
 def channels_last(images):
     return np.ascontiguousarray(images.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
 

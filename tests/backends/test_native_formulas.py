@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from kernel_checks import THREADS, agree, each_dtype, each_set, relaid, whole_numbers
+from kernel_checks import THREADS, agree, each_dtype, each_set
+from sample_arrays import relaid, special_values, whole_numbers
 
 import pulsatrix as px
 from pulsatrix.backends.formula import PREDICATES, PRIMITIVES, REDUCERS, Formula, emit
@@ -10,30 +11,6 @@ from pulsatrix.backends.formula import PREDICATES, PRIMITIVES, REDUCERS, Formula
 pytestmark = [each_set, each_dtype]
 
 BINARY = PREDICATES | {"add", "subtract", "multiply", "divide", "power", "maximum", "minimum"}
-
-
-def special_values(dtype):
-    info = np.finfo(dtype)
-    sizes = [
-        0,
-        info.smallest_subnormal,
-        info.tiny,
-        1e-20,
-        1e-4,
-        0.5,
-        1,
-        2,
-        3,
-        3.5,
-        20,
-        88,
-        100,
-        709,
-        1e4,
-        1e20,
-    ]
-    sizes = np.array([*sizes, info.max / 4, np.inf], dtype)
-    return np.concatenate([sizes, -sizes, np.array([np.nan], dtype)])
 
 
 def tolerances(dtype):

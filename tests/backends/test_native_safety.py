@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernel_checks import REFERENCE, NativeBackend, each_set, kernels, run_python, threads, whole_numbers
+from kernel_checks import REFERENCE, NativeBackend, each_set, kernels, run_python, threads
+from sample_arrays import whole_numbers
 
 import pulsatrix as px
 from pulsatrix.backends.window import Window

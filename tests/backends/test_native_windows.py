@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from kernel_checks import REFERENCE, THREADS, agree, channels_last, each_dtype, each_set, relaid, whole_numbers
+from kernel_checks import REFERENCE, THREADS, agree, channels_last, each_dtype, each_set
+from sample_arrays import relaid, whole_numbers
 
 from pulsatrix.backends.window import Window
 
