@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
 
-.PHONY: test demo lint test-toolchain test-hub test-peers benchmark
+.PHONY: test demo lint test-gpu-code test-toolchain test-hub test-peers benchmark
 
 test: .venv/installed
 	.venv/bin/python -m pytest
@@ -17,6 +17,10 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# Needs no GPU, but does need AMD's compiler, hipcc.
+test-gpu-code: .venv/installed .venv-gpu/installed
+	PYTHONPATH=.venv-gpu .venv/bin/python -m pytest --backends=double -m "gpu_code or (each_backend and not hub and not peers)"
 
 test-toolchain: .venv/installed
 	.venv/bin/python -m pytest -m toolchain
@@ -34,6 +38,12 @@ benchmark: .venv-peers/installed
 .venv/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --editable ".[test,lint]"
+	touch $@
+
+# A directory of packages beside the environment, so that the other targets run without CuPy.
+.venv-gpu/installed: tests/gpu/requirements.txt | .venv/installed
+	rm -rf .venv-gpu
+	.venv/bin/python -m pip install --quiet --no-compile --target .venv-gpu --requirement $<
 	touch $@
 
 .venv-peers/installed: .venv-peers/peers $(BUILD_INPUTS)

@@ -34,6 +34,7 @@ def test_only_the_latest_setting_is_kept():
 
 
 def test_new_filters_at_an_old_address_are_not_taken_for_the_old_ones(backend):
-    images = np.ones((1, 2, 1, 1), "f")
+    images = backend.full((1, 2, 1, 1), 1, np.dtype("f"))
     for value in range(20):
-        assert backend.convolve(images, np.full((1, 2, 1, 1), value, "f"), None, Window.of(1), 1).item() == 2 * value
+        outputs = backend.convolve(images, backend.full((1, 2, 1, 1), value, images.dtype), None, Window.of(1), 1)
+        assert backend.to_host(outputs).item() == 2 * value

@@ -93,7 +93,7 @@ def test_integers_stay_exact():
         (lambda x: x.reshape(4), ValueError, r"reshape on \(2, 3\)"),
         (lambda x: x.squeeze(0), ValueError, "size is not 1"),
         (lambda x: x[2], IndexError, "2"),
-        (lambda x: x[[0, 5]], IndexError, "5"),
+        (lambda x: x[[0, 5]].numpy(), IndexError, "out of bounds"),  # a GPU reports this at the next read
         (lambda x: x[[0.5]], IndexError, "not floats"),
         (lambda x: x.astype("float16"), TypeError, "float16"),
         (lambda x: px.concatenate([]), ValueError, "no tensors"),

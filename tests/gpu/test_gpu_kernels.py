@@ -1,0 +1,137 @@
+"""The generated kernels, built for the host, against NumPy's reading of the same program."""
+
+import cupy_double
+import double_device
+import numpy as np
+import pytest
+from sample_arrays import relaid, special_values, whole_numbers
+
+import pulsatrix as px
+from pulsatrix.backends.formula import INTEGRAL, PREDICATES, PRIMITIVES, REDUCERS, Formula, emit
+from pulsatrix.backends.gpu import layout
+
+pytestmark = pytest.mark.gpu_code
+each_dtype = pytest.mark.parametrize("dtype", [np.dtype("float32"), np.dtype("float64")], ids=str)
+
+BINARY = PREDICATES | {"add", "subtract", "multiply", "divide", "power", "maximum", "minimum"}
+
+
+@pytest.fixture(params=[layout.MOST_THREADS, 100], ids=["many threads", "few threads"])
+def _thread_limits(request, monkeypatch):
+    """With few threads, small arrays are spread as those beyond the real limit are."""
+    monkeypatch.setattr(layout, "MOST_THREADS", request.param)
+    layout.plan.cache_clear()
+    yield
+    layout.plan.cache_clear()
+
+
+def agree(gpu, formula, *arguments, rtol=0.0, atol=0.0, **options):
+    """Compare shapes, dtypes and values. The device's arrays have the strides of those given."""
+    moved = [cupy_double.ndarray(a, double_device.Allocation(0)) if isinstance(a, np.ndarray) else a for a in arguments]
+    both = gpu.run(formula, *moved, **options), px.get_backend("numpy").run(formula, *arguments, **options)
+    where = f"{[(a.shape, a.strides) if isinstance(a, np.ndarray) else a for a in arguments]} {options}"
+    for result, expected in zip(*(value if isinstance(value, tuple) else (value,) for value in both), strict=True):
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(gpu.to_host(result), expected, rtol, atol, err_msg=where, strict=True)
+        else:
+            np.testing.assert_array_equal(gpu.to_host(result), expected, err_msg=where, strict=True)
+
+
+def primitive(name):
+    if name == "where":
+        return Formula(lambda condition, a, b: emit(name, condition, a, b))
+    return Formula((lambda a, b: emit(name, a, b)) if name in BINARY else (lambda x: emit(name, x)))
+
+
+def every_combination(name, values):
+    return np.ix_(*[values] * (3 if name == "where" else 2 if name in BINARY else 1))
+
+
+@each_dtype
+@pytest.mark.parametrize("name", sorted(PRIMITIVES))
+def test_primitives(gpu, dtype, name, rng):
+    info = np.finfo(dtype)
+    for values in (special_values(dtype), rng.uniform(-3, 3, 31).astype(dtype)):
+        agree(gpu, primitive(name), *every_combination(name, values), rtol=8 * info.eps, atol=info.tiny)
+
+
+@pytest.mark.parametrize("name", sorted(INTEGRAL))
+def test_primitives_keep_every_digit_of_an_integer(gpu, name):
+    values = np.array([0, 1, -1, 7, -12, *([2**31 + 1] if name == "multiply" else [2**60 + 1, -(2**60) - 3])])
+    agree(gpu, primitive(name), *every_combination(name, values))
+
+
+@each_dtype
+def test_numbers_as_arguments_and_as_constants(gpu, dtype):
+    values = special_values(dtype)
+    for number in [*values.tolist(), 3, True]:
+        agree(gpu, primitive("subtract"), values, number)
+    constants = (np.inf, -np.inf, np.nan, -2, 0.1, 1e-30, 1e300, True)
+    agree(gpu, Formula(lambda x: tuple(x - constant for constant in constants)), values)
+
+
+def test_integer_arguments_and_constants(gpu):
+    formula = Formula(lambda x, n: (x + n, x - -5, px.maximum(x, -(2**63)), px.minimum(x, 2**63 - 1)))
+    agree(gpu, formula, np.array([-3, 0, 2**60 + 1]), 2**60 + 1)
+
+
+@pytest.mark.parametrize("first", [bool, np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("second", [bool, np.int64, np.float32])
+def test_mixed_dtypes(gpu, first, second, rng):
+    a, b = whole_numbers(rng, (33, 19), first, 0.3), whole_numbers(rng, (33, 1), second, 0.3)
+    agree(gpu, Formula(lambda a, b: a * b + 1), a.astype(first), b.astype(second))
+
+
+@pytest.mark.usefixtures("_thread_limits")
+@pytest.mark.parametrize("size", [0, 1, 15, 16, 127, 128, 255, 256, 257, 70_001])
+def test_several_results_across_blocks_and_threads(gpu, size, rng):
+    def function(a, b, scale):
+        shared = a * b + scale
+        return shared, shared, a, 2.0, a < b, px.maximum(shared, 0) - a * a, shared
+
+    formula = Formula(function, (None, None, None, None, None, "sum", "total"))
+    for axes in [(), (0,), (1,), (0, 1)]:
+        agree(gpu, formula, *whole_numbers(rng, (2, 3, size), np.float32), 3, axes=axes)
+
+
+@pytest.mark.usefixtures("_thread_limits")
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+@pytest.mark.parametrize("reducer", [None, *sorted(REDUCERS)])
+def test_reducers_over_random_axes_and_layouts(gpu, dtype, reducer, rng):
+    formula = Formula(lambda a, b: a * b, reducer)
+    large = [(3, 7001), (7001, 3), (5, 17, 9, 31), (130, 515), (2, 3, 2, 3, 2, 3)]
+    for trial, shape in enumerate([*large * 3, *(rng.choice([1, 2, 3, 7, 18], i % 5) for i in range(40))]):
+        a = whole_numbers(rng, shape, dtype)
+        if reducer == "prod":  # factors near 1 and -1, so that the product stays in range
+            a = np.asarray(np.sign(a) * (1 + rng.random(shape) / 10_000), dtype)
+        b = rng.choice(np.array([-1, 1], dtype), [size if rng.random() < 0.5 else 1 for size in shape])
+        axes = tuple(axis for axis in range(len(shape)) if rng.random() < 0.5)
+        rtol = 1e-11 if dtype == "float64" else 2e-7
+        agree(gpu, formula, relaid(rng, a), np.asarray(b), axes=axes, keepdims=trial % 2 == 0, rtol=rtol)
+
+
+@each_dtype
+@pytest.mark.parametrize("reducer", sorted(REDUCERS))
+def test_reducers_keep_values_that_are_not_finite(gpu, dtype, reducer):
+    for special in (np.nan, np.inf, -np.inf):
+        x = np.ones((130, 515), dtype)
+        x[0, 0] = x[50, 77] = x[-1, -1] = special
+        for axes in [(0,), (1,), (0, 1)]:
+            agree(gpu, Formula(lambda x: x, reducer), x, axes=axes)
+
+
+@pytest.mark.parametrize("reducer", sorted(REDUCERS))
+def test_reducing_empty_arrays(gpu, reducer):
+    formula, x = Formula(lambda x: x, reducer), np.ones((0, 3), np.float32)
+    agree(gpu, formula, x, axes=(1,))
+    if reducer in ("max", "min"):
+        with pytest.raises(ValueError, match="empty"):
+            gpu.run(formula, gpu.from_host(x), axes=(0,))
+    else:
+        agree(gpu, formula, x, axes=(0,))
+
+
+def test_sums_do_not_lose_small_terms(gpu):
+    x = np.ones(4097, np.float32)
+    x[0] = 2**24
+    assert gpu.to_host(gpu.run(Formula(lambda x: x, "sum"), gpu.from_host(x), axes=(0,))) == 2**24 + 4096
