@@ -27,6 +27,7 @@ class CupyBackend(NumpyBackend):
     Nothing here waits for the device except `to_host`, and indexing by a mask, whose values decide a shape.
     """
 
+    array_type: type[Array]
     warp_size: int
     compiler_options: tuple[str, ...]
 
@@ -57,7 +58,7 @@ class CupyBackend(NumpyBackend):
         program = formula.program
         dtype = program.dtype(arguments)
         dtypes = tuple([getattr(argument, "dtype", None) for argument in arguments])
-        arrays: list[Array] = [argument for argument in arguments if isinstance(argument, self.array_type)]
+        arrays = [argument for argument in arguments if isinstance(argument, self.array_type)]
         layout = plan(tuple([(array.shape, array.strides, array.itemsize) for array in arrays]), axes, self.warp_size)
 
         # NumPy takes None for float64 when it compares dtypes, so the key holds their codes.
