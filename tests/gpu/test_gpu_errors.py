@@ -117,3 +117,9 @@ def test_an_explanation_raises_an_index_out_of_bounds(gpu):
 def test_an_index_that_the_shapes_rule_out_is_raised_at_once(gpu, key):
     with pytest.raises(IndexError):
         px.Tensor(np.ones((2, 0)), gpu)[key]
+
+
+@pytest.mark.parametrize("name", ["rocm"], indirect=True)
+def test_rocm_without_its_compiler(name, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert_refused(name, "needs hipcc .*; install ROCm")

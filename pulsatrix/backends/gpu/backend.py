@@ -80,6 +80,11 @@ class CupyBackend(NumpyBackend):
         ]
         return results[0] if len(results) == 1 else tuple(results)
 
+    def argmax(self, array: Array, axis: int) -> Array:
+        # The spare axis keeps CuPy from handing a vector to CUB, in whose comparison a NaN does not win.
+        found = array.reshape(1, *array.shape).argmax(axis + 1)
+        return found.reshape(found.shape[1:])
+
     def _output(self, result: Result, dtype: np.dtype, layout: Layout, axes: Axes) -> Array:
         """Room for a result; or, along a new first axis, for the threads' partial results."""
         if result.reducer is None:

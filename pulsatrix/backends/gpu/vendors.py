@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import shutil
 from typing import Any
 
 from pulsatrix.backends.base import DeviceType
@@ -66,3 +67,8 @@ class RocmBackend(_VendorBackend):
     name, device_type = "rocm", DeviceType.HIP
     vendor, extras = "AMD", "rocm"
     warp_size, compiler_options = 64, ("-std=c++17",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        if shutil.which("hipcc") is None:
+            raise BackendUnavailableError("CuPy needs hipcc to compile kernels; install ROCm and put it on the PATH")
